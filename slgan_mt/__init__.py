@@ -1,0 +1,1 @@
+"""Word segmentation, named entities and parts of speech with SLGAN."""

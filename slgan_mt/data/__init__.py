@@ -1,0 +1,1 @@
+"""Files, sentences, units and batches. Nothing here imports torch."""
