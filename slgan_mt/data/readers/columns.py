@@ -1,0 +1,113 @@
+"""Choose the tags that answer a task, by what each column holds."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from itertools import chain, islice
+
+from slgan_mt.data.readers.corpus import NO_TAG, Record, share
+from slgan_mt.data.readers.schemes import OUTSIDE, TAG, split_tag
+from slgan_mt.data.sentence import Kind, Source
+from slgan_mt.errors import InputError
+
+SAMPLE_TOKENS = 5000
+MANY_TOKENS = 100  # so many words are not all one character long by chance
+PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT"}
+
+
+class Holds(Enum):
+    NOTHING = auto()  # _ _ _
+    PLAIN_TAGS = auto()  # NN VV
+    WORD_TAGS = auto()  # B E S
+    JOINT_TAGS = auto()  # B-NN E-NN S-VV
+    ENTITIES = auto()  # B-PER I-PER O
+    CHUNKS = auto()  # B-NP I-NP O
+
+
+PREFERENCES: dict[Kind, list[Holds]] = {
+    "ws": [Holds.WORD_TAGS, Holds.JOINT_TAGS],
+    "pos": [Holds.PLAIN_TAGS, Holds.JOINT_TAGS, Holds.NOTHING],
+    "ner": [Holds.ENTITIES, Holds.JOINT_TAGS, Holds.CHUNKS, Holds.NOTHING],
+}
+EXAMPLES: dict[Kind, str] = {"pos": "parts of speech, such as NN or B-NN", "ner": "entity tags, such as B-PER and O"}
+
+
+def choose_tags(records: list[Record], source: Source) -> list[Sequence[str]]:
+    """For each record, tags that `schemes` can read: a word that stands alone gets `S` or `S-NN`."""
+    holds = {column: _holds(records, column) for column in records[0].columns}
+    if source.kind == "ws":
+        return _word_tags(records, holds, source)
+    column = _choose(holds, source)
+    if column is None:
+        found = "".join(f"; column {number} starts with {tags[0]!r}" for number, tags in records[0].columns.items())
+        advice = "set `column` if one does, or check `kind` and `format`"
+        raise InputError(f"{source.path}: no column holds {EXAMPLES[source.kind]}{found}; {advice}")
+    if source.kind == "ner" or holds[column] not in (Holds.PLAIN_TAGS, Holds.WORD_TAGS):
+        return [record.columns[column] for record in records]
+
+    words = next((other for other in holds if holds[other] is Holds.WORD_TAGS and other != column), None)
+    return [
+        [
+            tag if tag == NO_TAG else f"{record.columns[words][index] if words else 'S'}-{tag}"
+            for index, tag in enumerate(record.columns[column])
+        ]
+        for record in records
+    ]
+
+
+def _word_tags(records: list[Record], holds: dict[int, Holds], source: Source) -> list[Sequence[str]]:
+    if holds and (column := _choose(holds, source)) and (source.column or _mostly_characters(records)):
+        return [record.columns[column] for record in records]
+    if holds and all(len(token) == 1 for token in _tokens(records)):
+        if set(holds.values()) == {Holds.NOTHING}:
+            return [[NO_TAG] * len(record.tokens) for record in records]
+        is_long = sum(len(record.tokens) for record in records) >= MANY_TOKENS
+        if is_long or set(holds.values()) == {Holds.ENTITIES}:
+            raise InputError(
+                f"{source.path}: every token is one character and no column holds word tags (B, M, E, S); "
+                "set `column` if one does, or check `kind`"
+            )
+    return [["S"] * len(record.tokens) for record in records]
+
+
+def _choose(holds: dict[int, Holds], source: Source) -> int | None:
+    if source.column is not None:
+        if source.column not in holds:
+            columns = ", ".join(map(str, holds)) or "none"
+            raise InputError(f"{source.path}: `column` is {source.column}, but the columns with tags are: {columns}")
+        return source.column
+    for wanted in PREFERENCES[source.kind]:
+        found = [column for column in holds if holds[column] is wanted]
+        if len(found) > 1 and wanted is not Holds.NOTHING:
+            columns = " and ".join(map(str, found))
+            raise InputError(f"{source.path}: columns {columns} could each hold the {source.kind} tags; set `column`")
+        if found:
+            return found[0]
+    return None
+
+
+def _holds(records: list[Record], column: int) -> Holds:
+    pairs = (pair for record in records for pair in zip(record.tokens, record.columns[column], strict=True))
+    tags = list(islice((tag for token, tag in pairs if tag != NO_TAG and not token.isspace()), SAMPLE_TOKENS))
+    if not tags:
+        return Holds.NOTHING
+    if share(map(TAG.fullmatch, tags)) <= 0.5:
+        return Holds.PLAIN_TAGS
+    heads, labels = zip(*filter(None, map(split_tag, tags)), strict=True)
+    if share(label in PHRASES for label in labels if label) > 0.5 and not _mostly_characters(records):
+        return Holds.CHUNKS
+    if OUTSIDE in heads:
+        return Holds.ENTITIES
+    if share(labels) > 0.5:
+        return Holds.JOINT_TAGS
+    # `m`, `e` and `s` are parts of speech too.
+    is_word_tags = len(heads) > 0.8 * len(tags) and {"B", "S"} & set(heads) and _mostly_characters(records)
+    return Holds.WORD_TAGS if is_word_tags else Holds.PLAIN_TAGS
+
+
+def _tokens(records: list[Record]) -> Iterator[str]:
+    return chain.from_iterable(record.tokens for record in records)
+
+
+def _mostly_characters(records: list[Record]) -> bool:
+    """Character files often keep a number or a Latin word in one piece."""
+    return share(len(token) == 1 for token in islice(_tokens(records), SAMPLE_TOKENS)) > 0.5

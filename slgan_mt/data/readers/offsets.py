@@ -1,0 +1,37 @@
+"""Place tokens, and spans of tokens, in a text."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+
+from slgan_mt.data.sentence import Bounds, Span
+
+
+def squeeze(text: str) -> str:
+    return "".join(text.split())
+
+
+def join_tokens(tokens: Sequence[str], join: str) -> tuple[str, list[Bounds]]:
+    starts = accumulate((len(token) + len(join) for token in tokens), initial=0)
+    return join.join(tokens), [(start, following - len(join)) for start, following in pairwise(starts)]
+
+
+def find_tokens(tokens: Sequence[str], text: str) -> list[Bounds] | None:
+    """None unless the tokens spell the text, whitespace aside. A token that is only whitespace gets no width."""
+    squeezed, bounds = join_tokens([squeeze(token) for token in tokens], "")
+    if squeezed != squeeze(text):
+        return None
+    offsets = [offset for offset, character in enumerate(text) if not character.isspace()]
+    return [(offsets[start], offsets[end - 1] + 1) if end > start else (0, 0) for start, end in bounds]
+
+
+def place_spans(runs: Iterable[Span], tokens: Sequence[str], bounds: Sequence[Bounds]) -> tuple[Span, ...]:
+    """From counting tokens to counting characters, without the whitespace at either end."""
+    spans = []
+    for start, end, label in runs:
+        while start < end and tokens[start].isspace():
+            start += 1
+        while start < end and tokens[end - 1].isspace():
+            end -= 1
+        if start < end:
+            spans.append(Span(bounds[start][0], bounds[end - 1][1], label))
+    return tuple(spans)

@@ -1,0 +1,119 @@
+"""Precision, recall and F1 of spans, which match by position and label. docs/scores.md has the definitions."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
+from itertools import accumulate
+from os.path import commonprefix
+from typing import Any
+
+from slgan_mt.data.readers import read
+from slgan_mt.data.readers.offsets import squeeze
+from slgan_mt.data.readers.words import read_word_list
+from slgan_mt.data.sentence import Kind, Sentence, Source, Span
+from slgan_mt.errors import InputError
+
+EXCERPT = 15  # characters shown of two texts that differ
+
+
+def score(
+    gold: Sequence[Sentence], predicted: Sequence[Sequence[Span]], kind: Kind, known_words: Set[str] | None = None
+) -> dict[str, Any]:
+    gold_labels: list[str] = []
+    predicted_labels: list[str] = []
+    correct_labels: list[str] = []
+    unknown_found: list[bool] = []
+    for sentence, guesses in zip(gold, predicted, strict=True):
+        if sentence.spans is None:
+            continue
+        if kind == "pos":
+            guesses = _without_untagged_words(guesses, sentence)
+        correct = set(guesses).intersection(sentence.spans)
+        gold_labels += [label for _, _, label in sentence.spans]
+        predicted_labels += [label for _, _, label in guesses]
+        correct_labels += [label for _, _, label in correct]
+        if kind == "ws" and known_words is not None:
+            text = sentence.text
+            unknown_found += [span in correct for span in sentence.spans if text[span[0] : span[1]] not in known_words]
+
+    result = _measures(len(gold_labels), len(predicted_labels), len(correct_labels))
+    if kind != "ws":
+        counts = [Counter(labels) for labels in (gold_labels, predicted_labels, correct_labels)]
+        labels = sorted(counts[0] | counts[1])
+        result["labels"] = {label: _measures(*(count[label] for count in counts)) for label in labels}
+    if unknown_found:
+        result["r_oov"] = sum(unknown_found) / len(unknown_found)
+    return result
+
+
+def vocabulary(sentences: Iterable[Sentence]) -> set[str]:
+    return {text[start:end] for text, _, spans in sentences for start, end, _ in spans or ()}
+
+
+def score_files(gold: Source, predicted: Source, train: Source | None = None) -> dict[str, Any]:
+    """Score two files that hold the same sentences, whatever their formats and their whitespace."""
+    # Predictions are read once, so a cache would only fill up with them.
+    answers, guesses = (list(map(_squeezed, read(source, cache=False).sentences)) for source in (gold, predicted))
+    _check_same_texts(answers, guesses, gold, predicted)
+    if all(sentence.spans is None for sentence in answers):
+        raise InputError(f"{gold.path}: no sentence is labelled for {gold.kind}; check `kind` and `column`")
+    known_words = None
+    if train is not None and gold.kind == "ws":
+        known_words = set(map(squeeze, read_word_list(train) or vocabulary(read(train, cache=False).sentences)))
+
+    result = score(answers, [sentence.spans or () for sentence in guesses], gold.kind, known_words)
+    if gold.kind == "pos" and all(map(_same_words, answers, guesses)):
+        result["gold_words_f1"] = result["f1"]
+    return result
+
+
+def _measures(gold: int, predicted: int, correct: int) -> dict[str, Any]:
+    return {
+        "precision": correct / max(predicted, 1),
+        "recall": correct / max(gold, 1),
+        "f1": 2 * correct / max(gold + predicted, 1),
+        "gold": gold,
+        "predicted": predicted,
+        "correct": correct,
+    }
+
+
+def _without_untagged_words(guesses: Sequence[Span], sentence: Sentence) -> Sequence[Span]:
+    """Where the gold leaves a word untagged, no guess about it is right or wrong."""
+    spans = sentence.spans or ()
+    if sum(end - start for start, end, _ in spans) >= sum(end - start for start, end in sentence.tokens):
+        return guesses
+    tagged = {offset for start, end, _ in spans for offset in range(start, end)}
+    return [guess for guess in guesses if not tagged.isdisjoint(range(guess.start, guess.end))]
+
+
+def _squeezed(sentence: Sentence) -> Sentence:
+    """The sentence without its whitespace."""
+    moved = list(accumulate((not character.isspace() for character in sentence.text), initial=0))
+    tokens = tuple((moved[start], moved[end]) for start, end in sentence.tokens)
+    spans = sentence.spans and tuple(Span(moved[start], moved[end], label) for start, end, label in sentence.spans)
+    return Sentence(squeeze(sentence.text), tokens, spans)
+
+
+def _same_words(answer: Sentence, guess: Sentence) -> bool:
+    if answer.spans is None:
+        return True
+    guesses = _without_untagged_words(guess.spans or (), answer)
+    return [span[:2] for span in answer.spans] == [span[:2] for span in guesses]
+
+
+def _check_same_texts(answers: list[Sentence], guesses: list[Sentence], gold: Source, predicted: Source) -> None:
+    counts = ""
+    if len(answers) != len(guesses):
+        counts = f"; they have {len(answers)} and {len(guesses)} sentences"
+    for number, (answer, guess) in enumerate(zip(answers, guesses, strict=False), 1):
+        if answer.text != guess.text:
+            same = len(commonprefix([answer.text, guess.text]))  # noqa: RUF071, RUF100
+            shown = slice(max(same - EXCERPT, 0), same + EXCERPT)
+            raise InputError(
+                f"{gold.path} and {predicted.path} differ in sentence {number}, at character {same + 1} without "
+                f"whitespace: {answer.text[shown]!r} against {guess.text[shown]!r}{counts}"
+            )
+    if counts:
+        number = min(len(answers), len(guesses)) + 1
+        extra = max(answers, guesses, key=len)[number - 1].text[:EXCERPT]
+        raise InputError(f"{gold.path} and {predicted.path} differ from sentence {number}, {extra!r}{counts}")
