@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
-from itertools import accumulate
-from os.path import commonprefix
+from itertools import accumulate, zip_longest
 from typing import Any
 
 from slgan_mt.data.readers import read
@@ -107,7 +106,7 @@ def _check_same_texts(answers: list[Sentence], guesses: list[Sentence], gold: So
         counts = f"; they have {len(answers)} and {len(guesses)} sentences"
     for number, (answer, guess) in enumerate(zip(answers, guesses, strict=False), 1):
         if answer.text != guess.text:
-            same = len(commonprefix([answer.text, guess.text]))  # noqa: RUF071, RUF100
+            same = [ours == theirs for ours, theirs in zip_longest(answer.text, guess.text)].index(False)
             shown = slice(max(same - EXCERPT, 0), same + EXCERPT)
             raise InputError(
                 f"{gold.path} and {predicted.path} differ in sentence {number}, at character {same + 1} without "

@@ -3,6 +3,10 @@
 lines → formats → conllu, conll or segmented → columns → schemes and offsets, wired by `parse` and kept by `cache`.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from slgan_mt.data.readers.corpus import Corpus
 from slgan_mt.data.readers.lines import load
 from slgan_mt.data.readers.parse import parse
@@ -14,8 +18,19 @@ __all__ = ["Corpus", "read"]
 def read(source: Source, *, cache: bool = True) -> Corpus:
     """Raises InputError where the file cannot be read without guessing."""
     data = load(source)
-    if not cache:
-        return parse(data, source)
-    from slgan_mt.data.readers.cache import cached_parse  # importing `datasets` takes a second
+    if cache:
+        from slgan_mt.data.readers.cache import cached_parse  # importing `datasets` takes a second
+    with _collector_paused():
+        return cached_parse(data, source) if cache else parse(data, source)
 
-    return cached_parse(data, source)
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A corpus is millions of tuples and no cycles; searching it for them again and again would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -33,7 +33,7 @@ def cached_parse(data: bytes, source: Source) -> Corpus:
 
 
 def _save(corpus: Corpus, path: Path) -> None:
-    """One row of flat lists. Tokens and spans repeat from sentence to sentence, so each is stored, and rebuilt, once."""
+    """One row of flat lists. Tokens and spans repeat across sentences, so each is stored, and rebuilt, once."""
     sentences = corpus.sentences
     bounds, token_ids = _number(chain.from_iterable(tokens for _, tokens, _ in sentences))
     spans, span_ids = _number(chain.from_iterable(spans or () for _, _, spans in sentences))

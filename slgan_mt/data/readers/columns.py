@@ -1,16 +1,15 @@
 """Choose the tags that answer a task, by what each column holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import chain, islice
 
-from slgan_mt.data.readers.corpus import NO_TAG, Record, share
+from slgan_mt.data.readers.corpus import NO_TAG, SAMPLE_TOKENS, Record, first_tokens, share
 from slgan_mt.data.readers.schemes import OUTSIDE, TAG, split_tag
 from slgan_mt.data.sentence import Kind, Source
 from slgan_mt.errors import InputError
 
-SAMPLE_TOKENS = 5000
-MANY_TOKENS = 100  # so many words are not all one character long by chance
+MANY_TOKENS = 100  # so many are not all one character long, or all inside entities, by chance
 PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT"}
 
 
@@ -55,12 +54,17 @@ def choose_tags(records: list[Record], source: Source) -> list[Sequence[str]]:
 
 
 def _word_tags(records: list[Record], holds: dict[int, Holds], source: Source) -> list[Sequence[str]]:
-    if holds and (column := _choose(holds, source)) and (source.column or _mostly_characters(records)):
-        return [record.columns[column] for record in records]
-    if holds and all(len(token) == 1 for token in _tokens(records)):
+    is_long = len(first_tokens(records)) >= MANY_TOKENS
+    if holds and (column := _choose(holds, source)):
+        tags = [record.columns[column] for record in records]
+        if holds[column] is Holds.ENTITIES and any(len(tag) > 1 for tag in chain.from_iterable(tags)):
+            raise InputError(f"{source.path}: column {column} holds entity tags, not word tags; leave `column` unset")
+        may_be_entities = holds[column] is Holds.JOINT_TAGS and not is_long and not _mostly_characters(records)
+        if source.column or not may_be_entities:
+            return tags
+    if holds and all(len(token) == 1 for token in first_tokens(records)):
         if set(holds.values()) == {Holds.NOTHING}:
             return [[NO_TAG] * len(record.tokens) for record in records]
-        is_long = sum(len(record.tokens) for record in records) >= MANY_TOKENS
         if is_long or set(holds.values()) == {Holds.ENTITIES}:
             raise InputError(
                 f"{source.path}: every token is one character and no column holds word tags (B, M, E, S); "
@@ -100,14 +104,10 @@ def _holds(records: list[Record], column: int) -> Holds:
     if share(labels) > 0.5:
         return Holds.JOINT_TAGS
     # `m`, `e` and `s` are parts of speech too.
-    is_word_tags = len(heads) > 0.8 * len(tags) and {"B", "S"} & set(heads) and _mostly_characters(records)
-    return Holds.WORD_TAGS if is_word_tags else Holds.PLAIN_TAGS
-
-
-def _tokens(records: list[Record]) -> Iterator[str]:
-    return chain.from_iterable(record.tokens for record in records)
+    starts_words = "B" in tags or ({"B", "S"} & set(heads) and _mostly_characters(records))
+    return Holds.WORD_TAGS if starts_words and len(heads) > 0.8 * len(tags) else Holds.PLAIN_TAGS
 
 
 def _mostly_characters(records: list[Record]) -> bool:
     """Character files often keep a number or a Latin word in one piece."""
-    return share(len(token) == 1 for token in islice(_tokens(records), SAMPLE_TOKENS)) > 0.5
+    return share(len(token) == 1 for token in first_tokens(records)) > 0.7

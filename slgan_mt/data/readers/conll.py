@@ -2,32 +2,38 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable
+from itertools import pairwise
 
-from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at, share
+from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at, first_tokens, share
 from slgan_mt.data.readers.lines import blocks
-from slgan_mt.data.readers.schemes import TAG
+from slgan_mt.data.readers.schemes import ENTITY_TAG, TAG
 from slgan_mt.data.sentence import Source
+from slgan_mt.errors import InputError
 
 Row = tuple[str, ...]
 
 RAW_TEXT = re.compile(r"\s*#\s*text\s*=(.*)")
 METADATA = re.compile(r"\s*#\s*(new(doc|par)\b|[\w.]+ = |(text|sent_id)\s*=)")
-HEADING = re.compile(r"id|index|words?|tokens?|form|char(acter)?|text|([ux]?pos|ner?|chunk)?[ _]?(tags?|labels?)?")
+HEADING = re.compile(r"id|index|words?|tokens?|form|char|text|([ux]?pos|ner?|chunk)([ _]tags?)?|tags?|labels?")
+QUOTED = re.compile(r'"([^"]|"")+"')
 CHARACTER_AND_POSITION = re.compile(r"(\D+|\d)([0-9]+)")
 UNIVERSAL_NER_WIDTH = 5
-SAMPLE_TOKENS = 2000
 
 
 def split_cells(line: str) -> Row:
-    """Tabs part the cells where a line has any, so a token may hold spaces or be one. Quotes mean nothing."""
+    """Tabs part the cells where a line has any, so a token may hold spaces or be one."""
     line = line.rstrip()
-    return tuple(cell.strip() or cell for cell in line.split("\t" if "\t" in line else " ") if cell)
+    separator = "\t" if "\t" in line else " " if " " in line else "\u3000"
+    cells = tuple(cell.strip() or cell for cell in line.split(separator) if cell)
+    if separator == "\t" and len(cells) > 1 and QUOTED.fullmatch(cells[-1]):
+        # Quotes are ordinary characters, but no tag has them: a spreadsheet has quoted this row.
+        return tuple(cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell for cell in cells)
+    return cells
 
 
-def raw_text(lines: Iterable[str]) -> str | None:
-    return next((match[1].strip() for match in map(RAW_TEXT.fullmatch, lines) if match), None)
+def raw_texts(lines: Iterable[str]) -> list[str]:
+    return [match[1].strip() for match in map(RAW_TEXT.fullmatch, lines) if match]
 
 
 def read_conll(lines: list[str], source: Source) -> list[Record]:
@@ -37,7 +43,7 @@ def read_conll(lines: list[str], source: Source) -> list[Record]:
     plain_rows = {line: row for line, row in cells.items() if len(row) == width and not _may_be_comment(line)}
     tabbed = share("\t" in line for line in plain_rows) > 0.5
 
-    records = []
+    records: list[Record] = []
     for block in _without_document_starts(lines):
         own_lines = lines[block.start - 1 : block.stop - 1]
         comments = 0
@@ -49,13 +55,15 @@ def read_conll(lines: list[str], source: Source) -> list[Record]:
             numbers, rows = numbers[1:], rows[1:]
         if rows:
             tokens, *tags = zip(*rows, strict=True)
-            records.append(Record(numbers, tokens, dict(enumerate(tags, 2)), raw_text(own_lines[:comments])))
+            records.append(Record(numbers, tokens, dict(enumerate(tags, 2)), raw_texts(own_lines[:comments])))
 
     if width > 1 and _is_indexed(records):
         records = [_without_index(record, source) for record in records]
         if width == UNIVERSAL_NER_WIDTH and source.column is None and _holds_tags(records, 3):
             # Its last two columns, an older tag and the annotator's name, would pass for entities and parts of speech.
             records = [record._replace(columns={3: record.columns[3]}) for record in records]
+    if width > 1 and share(map(ENTITY_TAG.fullmatch, first_tokens(records))) > 0.9:
+        raise InputError(f"{source.path}: the tags come before the tokens; put the tokens in the first column")
     if _has_positions(records):
         records = [_without_positions(record, source) for record in records]
     return records
@@ -85,7 +93,7 @@ def _odd_row(lines: list[str], number: int, width: int, source: Source) -> Row:
     row = split_cells(line)
     if len(row) == width:
         return row
-    if len(row) == width - 1 and line[0] in " \t":
+    if len(row) == width - 1 and line[0].isspace():
         return (" ", *row)  # the token is a space
     if len(words := line.split()) == width:
         return tuple(words)  # tabs and spaces on one line
@@ -93,12 +101,12 @@ def _odd_row(lines: list[str], number: int, width: int, source: Source) -> Row:
     raise error_at(source, number, f"{found}; fix the line, or set `format` if this is not a column file")
 
 
-def _first_tokens(records: list[Record]) -> Sequence[str]:
-    return list(islice(chain.from_iterable(record.tokens for record in records), SAMPLE_TOKENS))
-
-
 def _is_indexed(records: list[Record]) -> bool:
-    return share(map(str.isdecimal, _first_tokens(records))) > 0.9 and not _holds_tags(records, 2)
+    if share(map(str.isdecimal, first_tokens(records))) <= 0.9 or _holds_tags(records, 2):
+        return False
+    pairs = (pair for record in records for pair in pairwise(record.tokens) if all(map(str.isdecimal, pair)))
+    steps = [int(following) - int(index) for index, following in pairs]
+    return share(step == 1 for step in steps) > 0.5 if steps else not records[0].columns[2][0].isupper()
 
 
 def _holds_tags(records: list[Record], column: int) -> bool:
@@ -116,7 +124,7 @@ def _without_index(record: Record, source: Source) -> Record:
 
 def _has_positions(records: list[Record]) -> bool:
     """Whether each character is followed by its place in its word, as in Weibo NER's `科0`, `技1`."""
-    tokens = _first_tokens(records)
+    tokens = first_tokens(records)
     starts_a_word = any(len(token) == 2 and not token[0].isdigit() and token[1] == "0" for token in tokens)
     return starts_a_word and share(map(CHARACTER_AND_POSITION.fullmatch, tokens)) > 0.9
 

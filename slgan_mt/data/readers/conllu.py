@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from slgan_mt.data.readers.conll import raw_text, split_cells
+from slgan_mt.data.readers.conll import raw_texts, split_cells
 from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at
 from slgan_mt.data.readers.lines import blocks
 from slgan_mt.data.sentence import Source
@@ -25,7 +25,7 @@ class Token(NamedTuple):
 
 
 def is_row(cells: Sequence[str]) -> bool:
-    return len(cells) == MISC and ID.fullmatch(cells[0]) is not None
+    return len(cells) == MISC and ID.fullmatch(cells[0]) is not None and NO_TAG in cells
 
 
 def read_conllu(lines: list[str], source: Source) -> list[Record]:
@@ -36,13 +36,13 @@ def read_conllu(lines: list[str], source: Source) -> list[Record]:
     records = []
     for block in blocks(lines):
         if tokens := _tokens(lines, block, source):
-            text = raw_text(lines[number - 1] for number in block)
+            texts = raw_texts(lines[number - 1] for number in block)
             records.append(
                 Record(
                     lines=[token.line for token in tokens],
                     tokens=[token.row[FORM - 1] for token in tokens],
                     columns={} if source.kind == "ws" else {column: [_tag(token, column) for token in tokens]},
-                    text=text or (_spaced_text(tokens) if marks_spaces else None),
+                    texts=[*texts, _spaced_text(tokens)] if marks_spaces else texts,
                 )
             )
     if source.kind == "ner" and column == MISC and not any(map(_has_entity_key, lines)):
@@ -86,7 +86,7 @@ def _tag(token: Token, column: int) -> str:
 
 
 def _has_entity_key(line: str) -> bool:
-    return is_row(row := split_cells(line)) and ENTITY_IN_MISC.search(row[MISC - 1]) is not None
+    return len(row := split_cells(line)) == MISC and ENTITY_IN_MISC.search(row[MISC - 1]) is not None
 
 
 def _spaced_text(tokens: list[Token]) -> str:

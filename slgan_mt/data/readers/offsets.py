@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
+from slgan_mt.data.readers.schemes import Run
 from slgan_mt.data.sentence import Bounds, Span
 
 
@@ -10,21 +11,17 @@ def squeeze(text: str) -> str:
     return "".join(text.split())
 
 
-def join_tokens(tokens: Sequence[str], join: str) -> tuple[str, list[Bounds]]:
-    starts = accumulate((len(token) + len(join) for token in tokens), initial=0)
-    return join.join(tokens), [(start, following - len(join)) for start, following in pairwise(starts)]
+def place_tokens(tokens: Sequence[str], texts: Sequence[str], join: str) -> tuple[str, list[Bounds]]:
+    """In the first of `texts` that the tokens spell, whitespace aside, or else in the tokens joined."""
+    for text in texts:
+        squeezed, bounds = _joined([squeeze(token) for token in tokens], "")
+        if squeezed == squeeze(text):
+            offsets = [offset for offset, character in enumerate(text) if not character.isspace()]
+            return text, [(offsets[start], offsets[end - 1] + 1) if end > start else (0, 0) for start, end in bounds]
+    return _joined(tokens, join)
 
 
-def find_tokens(tokens: Sequence[str], text: str) -> list[Bounds] | None:
-    """None unless the tokens spell the text, whitespace aside. A token that is only whitespace gets no width."""
-    squeezed, bounds = join_tokens([squeeze(token) for token in tokens], "")
-    if squeezed != squeeze(text):
-        return None
-    offsets = [offset for offset, character in enumerate(text) if not character.isspace()]
-    return [(offsets[start], offsets[end - 1] + 1) if end > start else (0, 0) for start, end in bounds]
-
-
-def place_spans(runs: Iterable[Span], tokens: Sequence[str], bounds: Sequence[Bounds]) -> tuple[Span, ...]:
+def place_spans(runs: Iterable[Run], tokens: Sequence[str], bounds: Sequence[Bounds]) -> tuple[Span, ...]:
     """From counting tokens to counting characters, without the whitespace at either end."""
     spans = []
     for start, end, label in runs:
@@ -35,3 +32,8 @@ def place_spans(runs: Iterable[Span], tokens: Sequence[str], bounds: Sequence[Bo
         if start < end:
             spans.append(Span(bounds[start][0], bounds[end - 1][1], label))
     return tuple(spans)
+
+
+def _joined(tokens: Sequence[str], join: str) -> tuple[str, list[Bounds]]:
+    starts = accumulate((len(token) + len(join) for token in tokens), initial=0)
+    return join.join(tokens), [(start, following - len(join)) for start, following in pairwise(starts)]

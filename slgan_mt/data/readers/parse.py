@@ -1,55 +1,49 @@
 """From the bytes of a file to its sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
 from slgan_mt.data.readers.columns import choose_tags
 from slgan_mt.data.readers.conll import read_conll
 from slgan_mt.data.readers.conllu import read_conllu
-from slgan_mt.data.readers.corpus import NO_TAG, Corpus, Record, error_at, note
+from slgan_mt.data.readers.corpus import NO_TAG, Corpus, Record, count_note
 from slgan_mt.data.readers.formats import tell_format
 from slgan_mt.data.readers.lines import decode
-from slgan_mt.data.readers.offsets import find_tokens, join_tokens, place_spans
-from slgan_mt.data.readers.schemes import OUTSIDE, Decoder
+from slgan_mt.data.readers.offsets import place_spans, place_tokens
+from slgan_mt.data.readers.schemes import Decoder
 from slgan_mt.data.readers.segmented import read_segmented
-from slgan_mt.data.sentence import WORD, Sentence, Source, Span
+from slgan_mt.data.sentence import Sentence, Source
 from slgan_mt.errors import InputError
 
 READERS = {"conllu": read_conllu, "conll": read_conll, "segmented": read_segmented}
-UNTYPED_ENTITY = "ENTITY"  # the label that bare B, I and O tags give
-MANY_GAPS = 100
+MANY = 100  # too many for chance
 
 
 def parse(data: bytes, source: Source) -> Corpus:
     records = _records(decode(data, source), source)
     all_tags = choose_tags(records, source)
-    decoder = Decoder({OUTSIDE, "S", *chain.from_iterable(all_tags)})
+    decoder = Decoder(set(chain.from_iterable(all_tags)), source)
     join = source.join if source.join is not None else " " if source.unit == "word" else ""
 
     sentences, misspelt, unlabelled = [], [], []
     for record, tags in zip(records, all_tags, strict=True):
-        text = record.text
-        if text is None or (bounds := find_tokens(record.tokens, text)) is None:
-            if text is not None:
-                misspelt.append(record.lines[0])
-            text, bounds = join_tokens(record.tokens, join)
-        if NO_TAG in tags and all(
-            tag == NO_TAG or token.isspace() for token, tag in zip(record.tokens, tags, strict=True)
-        ):
+        text, bounds = place_tokens(record.tokens, record.texts, join)
+        if record.texts and text != record.texts[0]:
+            misspelt.append(record.lines[0])
+        if _is_labelled(record, tags):
+            spans = place_spans(decoder.decode(record, tags), record.tokens, bounds)
+        else:
             spans = None
             unlabelled.append(record.lines[0])
-        else:
-            spans = place_spans(_runs(record, tags, decoder, source), record.tokens, bounds)
         tokens = tuple(place for place, token in zip(bounds, record.tokens, strict=True) if not token.isspace())
         sentences.append(Sentence(text, tokens, spans))
 
     notes = [
-        *note(source, "illegal tag transitions, repaired", decoder.repaired_lines()),
-        *note(source, "sentences whose tokens do not spell their `# text`, read without it", misspelt),
-        *note(source, "unlabelled sentences, neither trained on nor scored", unlabelled),
+        *count_note(source, "illegal tag transitions, repaired", decoder.repaired_lines()),
+        *count_note(source, "sentences whose tokens do not spell their `# text`, read without it", misspelt),
+        *count_note(source, "unlabelled sentences, neither trained on nor scored", unlabelled),
+        *_doubts(sentences, source),
     ]
-    if source.kind == "ws" and source.unit == "char" and _spaces_give_words_away(sentences):
-        notes.append(f"{source.path}: the text has a space between every two words, which gives the answer away")
     return Corpus(sentences, notes)
 
 
@@ -62,26 +56,15 @@ def _records(lines: list[str], source: Source) -> list[Record]:
     return records
 
 
-def _runs(record: Record, tags: Sequence[str], decoder: Decoder, source: Source) -> list[Span]:
-    if not decoder.parts.keys() >= set(tags):
-        tags = list(tags)
-        for index, (line, token, tag) in enumerate(zip(record.lines, record.tokens, tags, strict=True)):
-            if tag == NO_TAG and (source.kind == "pos" or token.isspace()):
-                tags[index] = OUTSIDE  # no span: in a partly tagged sentence, a word whose part of speech is unknown
-            elif tag not in decoder.parts:
-                expected = "B, M, E or S" if source.kind == "ws" else "O or a tag such as B-X, I-X, M-X, E-X or S-X"
-                raise error_at(source, line, f"expected {expected}, found {tag!r}; fix the tag, or set `column`")
-    if source.kind == "ws":
-        tags = ["S" if tag == OUTSIDE else tag for tag in tags]
-    runs = decoder.decode(tags, record.lines)
-    return [Span(start, end, WORD if source.kind == "ws" else label or UNTYPED_ENTITY) for start, end, label in runs]
+def _is_labelled(record: Record, tags: Sequence[str]) -> bool:
+    return any(tag != NO_TAG and not token.isspace() for token, tag in zip(record.tokens, tags, strict=True))
 
 
-def _spaces_give_words_away(sentences: list[Sentence]) -> bool:
-    gaps = 0
-    for sentence in sentences:
-        for word, following in pairwise(sentence.spans or ()):
-            if word.end == following.start:
-                return False
-            gaps += 1
-    return gaps >= MANY_GAPS
+def _doubts(sentences: list[Sentence], source: Source) -> Iterator[str]:
+    """What is well-formed, but hardly what the file's owner means."""
+    if len(sentences) >= MANY and all(len(sentence.tokens) == 1 for sentence in sentences):
+        yield f"{source.path}: every sentence is a single token; check its line breaks and `format`"
+    if source.unit == "char" and source.kind != "ner" and sum(len(spans or ()) for _, _, spans in sentences) >= MANY:
+        neighbours = (pair for _, _, spans in sentences for pair in pairwise(spans or ()))
+        if all(word.end < following.start for word, following in neighbours):
+            yield f"{source.path}: the text has a space between every two words, which gives the segmentation away"

@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
-from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at, share
+from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at, first_tokens, share
 from slgan_mt.data.sentence import Source
+from slgan_mt.errors import InputError
 
 TAG_COLUMN = 2
 SAMPLE_WORDS = 5000
+MANY_WORDS = 50
+LONG_LINE = 5  # so many words do not all look tagged by chance
 # The last mark counts, so that `1/2/m` and `//w` keep theirs. People's Daily closes a group after a tag: `b/n]nt`.
 TAGGED_WORDS = [
-    re.compile(rf"(?P<word>.+){mark}(?P<tag>[^\d\]{mark}][^\]/{mark}]*|_)(?P<group_end>\]/?[A-Za-z]*)?")
-    for mark in "/_"
+    re.compile(rf"(?P<word>.+){mark}(?P<tag>[^\d\]/_][^\]/{mark}]*|_)(?P<group_end>\]/?[A-Za-z]*)?") for mark in "_/"
 ]
 LINE_ID = re.compile(r"\s*\d{8}-\d\d-\d{3}-\d{3}(/m)?(?!\S)")  # People's Daily: date, page, article, paragraph
 
@@ -33,8 +35,13 @@ def read_segmented(lines: list[str], source: Source) -> list[Record]:
         words = line[line_id.end() if line_id else 0 :].split()
         if words and pattern:
             records.append(_tagged_record(words, pattern, number, source))
+        elif len(words) >= LONG_LINE and any(all(map(tagged.fullmatch, words)) for tagged in TAGGED_WORDS):
+            raise error_at(source, number, "these words have tags and most others have none; split the file")
         elif words:
             records.append(Record([number] * len(words), words, {}))
+    tokens = first_tokens(records)
+    if pattern and len(tokens) >= MANY_WORDS and share(map(pattern.fullmatch, tokens)) > 0.3:
+        raise InputError(f"{source.path}: words have several tags each, as in `a/NP+b/JX` or `a/NN/O`; keep only one")
     return records
 
 
