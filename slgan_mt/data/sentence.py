@@ -36,4 +36,6 @@ class Source:
     format: Format | None = None  # None: told from the file
     column: int | None = None  # of the tag, counted from 1; None: told from the file
     encoding: str = "utf-8"
-    join: str | None = None  # between tokens where the file has no raw text; None: "" for char units, " " for word units
+    join: str | None = (
+        None  # between tokens where the file has no raw text; None: "" for char units, " " for word units
+    )

@@ -1,0 +1,216 @@
+"""A run's settings: their names, defaults and ranges, read from YAML and `key=value` arguments."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError
+
+from slgan_mt.data.sentence import Format, Kind, Source, Unit
+from slgan_mt.errors import InputError
+
+PACKAGE = Path(__file__).parent
+SAMPLE_CONFIG = PACKAGE / "sample" / "run.yaml"
+
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+
+def within(default: float | None, low: float, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass
+class TaskConfig:
+    kind: Kind = MISSING
+    train: str = MISSING
+    dev: str | None = None
+    test: str | dict[str, str] | None = None
+    format: Format | None = None
+    column: int | None = within(None, 1)
+    encoding: str = "utf-8"
+    join: str | None = None
+    weight: float = within(1.0, 0)
+
+    def source(self, path: str, unit: Unit) -> Source:
+        return Source(Path(path), self.kind, unit, self.format, self.column, self.encoding, self.join)
+
+    def tests(self, name: str) -> dict[str, str]:
+        """The test files by the names that their scores go under."""
+        if isinstance(self.test, dict):
+            return {name if key == "test" else f"{name}/{key}": path for key, path in self.test.items()}
+        return {name: self.test} if self.test else {}
+
+
+@dataclass
+class GanConfig:
+    enabled: bool = True
+    lambda_: float = within(1.0, 0)
+    tau: float = within(0.5, 0.01)
+    alpha: float = within(0.1, 0)
+    middle_size: int = within(200, 1, 512)
+    layers: int = within(3, 1)
+    fusion: Literal["aligned", "paper"] = "aligned"
+
+
+@dataclass
+class TrainConfig:
+    epochs: int = within(10, 1)
+    patience: int = within(3, 1)
+    batch_size: int = within(32, 1)
+    accumulation: int = within(1, 1)
+    temperature: float = within(1.0, 0.1)
+    dev_share: float = within(0.1, 0.001, 0.5)
+    lr: float = within(5e-5, 0, 1)
+    head_lr: float = within(1e-3, 0, 1)
+    crf_lr: float = within(2e-2, 0, 1)
+    warmup: float = within(0.1, 0, 1)
+    weight_decay: float = within(0.01, 0, 1)
+    clip: float = within(1.0, 0)
+    dropout: float = within(0.1, 0, 0.9)
+    seed: int = within(0, 0, 2**31 - 1)
+    precision: Precision = "auto"
+    crf: Literal["packed", "pytorch-crf"] = "packed"
+    cuda_graphs: bool = True
+    checkpoint_minutes: float = within(10.0, 0)
+
+
+@dataclass
+class RunConfig:
+    output: str = MISSING
+    overwrite: bool = False
+    encoder: str = "google-bert/bert-base-chinese"
+    unit: Unit = "char"
+    window: int | None = within(None, 8)
+    tasks: dict[str, TaskConfig] = field(default_factory=dict)
+    gan: GanConfig = field(default_factory=GanConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+
+
+def load_config(path: Path | None, overrides: Sequence[str] = ()) -> RunConfig:
+    """Read a run's settings; with no file, those of the bundled sample. Every path comes back absolute."""
+    if malformed := [override for override in overrides if "=" not in override]:
+        raise InputError(f"Cannot read the argument {malformed[0]!r}: settings are written key=value.")
+    try:
+        given = _anchored(OmegaConf.from_dotlist(list(overrides)), Path.cwd())
+        from_file = _anchored(_read_yaml(path or SAMPLE_CONFIG), (path or SAMPLE_CONFIG).parent)
+        if path is None and _names_own_data(given):
+            from_file = OmegaConf.create()  # nobody who brings a corpus wants the sample mixed into it
+        default_output = {"output": str(Path("runs", path.stem if path else "default").resolve())}
+        merged = OmegaConf.merge(OmegaConf.structured(RunConfig), default_output, from_file, given)
+        config = cast(RunConfig, OmegaConf.to_object(merged))
+    except MissingMandatoryValue as error:
+        raise InputError(f"The setting {error.full_key} is missing.") from None
+    except OmegaConfBaseException as error:
+        raise InputError(f"Setting {error.full_key}: {str(error).splitlines()[0]}") from None
+    except YAMLError as error:
+        raise InputError(f"The settings are not valid YAML: {error}") from None
+    _check(config)
+    return config
+
+
+def load_ds_config(path: Path | None) -> dict[str, Any]:
+    """Read a DeepSpeed file. `ds_configs/NAME.json` is found in the installed package too."""
+    path = path or Path("ds_configs/zero2.json")
+    shipped = [root / "ds_configs" / path.name for root in (PACKAGE, PACKAGE.parent)]
+    candidates = [path, *shipped] if str(path.parent) in ("ds_configs", ".") else [path]
+    try:
+        settings = json.loads(next(filter(Path.exists, candidates), path).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the DeepSpeed file {path}: {error}") from None
+    if not isinstance(settings, dict) or settings.get("zero_optimization", {}).get("stage") not in (1, 2, 3):
+        raise InputError(f"{path} must set zero_optimization.stage to 1, 2 or 3.")
+    for key, setting in _SET_BY_THE_RUN.items():
+        if key in settings:
+            raise InputError(f"{path} sets {key!r}, which belongs to the run. Remove it and set {setting}.")
+    return settings
+
+
+_SET_BY_THE_RUN = {
+    "train_batch_size": "train.batch_size",
+    "train_micro_batch_size_per_gpu": "train.batch_size",
+    "gradient_accumulation_steps": "train.accumulation",
+    "gradient_clipping": "train.clip",
+    "optimizer": "train.lr",
+    "scheduler": "train.warmup",
+    "bf16": "train.precision",
+    "fp16": "train.precision",
+    "torch_autocast": "train.precision",
+}
+
+
+def flat_settings(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every leaf of nested dictionaries, under its dotted name."""
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from flat_settings(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _read_yaml(path: Path) -> DictConfig:
+    try:
+        settings = OmegaConf.load(path)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read the settings in {path}: {error}") from None
+    if not isinstance(settings, DictConfig):
+        raise InputError(f"{path} must hold settings by name, not a list.")
+    return settings
+
+
+def _names_own_data(settings: DictConfig) -> bool:
+    return any(re.fullmatch(r"tasks\.[^.]+\.train", key) for key, _ in flat_settings(OmegaConf.to_container(settings)))
+
+
+def _anchored(settings: DictConfig, folder: Path) -> DictConfig:
+    """Check the names of the settings, and resolve their paths against `folder`."""
+    for key, value in flat_settings(OmegaConf.to_container(settings)):
+        _check_name(key)
+        if value is not None and re.fullmatch(r"output|encoder|tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):
+            path = folder / Path(str(OmegaConf.select(settings, key))).expanduser()
+            if key != "encoder" or path.is_dir():
+                OmegaConf.update(settings, key, str(path.resolve()))
+    return settings
+
+
+def _check_name(key: str) -> None:
+    parts = key.split(".")
+    task = parts[1] if parts[0] == "tasks" and len(parts) > 1 else "NAME"
+    if not re.fullmatch(r"[\w-]+", task) or task in ("total", "mean"):
+        raise InputError(f"Cannot call a task {task!r}: use letters, digits, _ and -, and neither total nor mean.")
+    sections = {"": RunConfig, "gan.": GanConfig, "train.": TrainConfig, f"tasks.{task}.": TaskConfig}
+    known = [prefix + setting.name for prefix, section in sections.items() for setting in fields(section)]
+    if key not in known and key != f"tasks.{task}" and not key.startswith(f"tasks.{task}.test."):
+        same_ending = [name for name in known if name.split(".")[-1].rstrip("_") == parts[-1]]
+        nearest = get_close_matches(key, same_ending or known, n=1, cutoff=0)[0]
+        raise InputError(f"There is no setting {key}. The nearest is {nearest}.")
+
+
+def _check(config: RunConfig) -> None:
+    if not config.tasks:
+        raise InputError("No task is set. Add one, such as tasks.ner.kind=ner tasks.ner.train=FILE.")
+    _check_ranges(config, "")
+    for name, task in config.tasks.items():
+        _check_ranges(task, f"tasks.{name}.")
+        if task.kind == "ws" and config.unit == "word":
+            raise InputError(f"tasks.{name} is segmentation, whose answer unit=word gives away. Set unit=char.")
+
+
+def _check_ranges(section: Any, prefix: str) -> None:
+    for setting in fields(section):
+        value = getattr(section, setting.name)
+        if is_dataclass(value):
+            _check_ranges(value, f"{setting.name}.")
+        elif value is not None and "range" in setting.metadata:
+            low, high = setting.metadata["range"]
+            if not (low <= value <= high and math.isfinite(value)):
+                nearest = low if value < low else high if value > high else setting.default
+                raise InputError(
+                    f"{prefix}{setting.name}={value} is out of range. The nearest valid value is {nearest}."
+                )

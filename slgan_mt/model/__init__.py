@@ -1,0 +1,1 @@
+"""The SLGAN network. Nothing here imports DeepSpeed or Ray."""

@@ -1,0 +1,61 @@
+"""The generator: a shared encoder, then per task two fully connected layers and a CRF. It alone is the saved model."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+import torchcrf
+from torch import Tensor, nn
+
+from slgan_mt.data.batch import TaskBatch
+from slgan_mt.data.tags import TagSet
+from slgan_mt.model import crf
+from slgan_mt.model.encoder import Encoder
+from slgan_mt.model.ops import dropout
+
+HEAD_WIDTH = 256
+
+
+class Tagged(NamedTuple):
+    logits: Tensor  # [units, tags]
+    losses: Tensor  # [sequences]
+    path: Tensor  # [units]
+
+
+class TagHead(nn.Module):
+    forbidden: Tensor
+    illegal: Tensor
+
+    def __init__(self, width: int, tags: TagSet, dropout_rate: float, reference_crf: bool) -> None:
+        super().__init__()
+        self.dropout_rate = dropout_rate
+        self.loss_and_path = crf.reference_loss_and_path if reference_crf else crf.loss_and_path
+        self.hidden = nn.Linear(width, HEAD_WIDTH)
+        self.output = nn.Linear(HEAD_WIDTH, len(tags))
+        self.crf = torchcrf.CRF(len(tags))
+        self.register_buffer("forbidden", torch.from_numpy(~tags.allowed()), persistent=False)
+        self.register_buffer("illegal", torch.from_numpy(~tags.legal()), persistent=False)
+
+    def forward(self, features: Tensor, task: TaskBatch[Tensor]) -> Tagged:
+        logits = self.logits(features, task)
+        return Tagged(logits, *self.loss_and_path(self.emissions(logits, task.codes), self.scores(), task.sentences))
+
+    def logits(self, features: Tensor, task: TaskBatch[Tensor]) -> Tensor:
+        features = dropout(features.index_select(0, task.rows), self.dropout_rate if self.training else 0.0)
+        return self.output(self.hidden(features).relu()).float()
+
+    def emissions(self, logits: Tensor, codes: Tensor) -> Tensor:
+        return logits.add(self.forbidden[codes], alpha=crf.IMPOSSIBLE)
+
+    def scores(self) -> Tensor:
+        learned = torch.vstack([self.crf.transitions, self.crf.start_transitions, self.crf.end_transitions])
+        return learned.float().masked_fill(self.illegal, crf.IMPOSSIBLE)
+
+
+class Generator(nn.Module):
+    def __init__(
+        self, encoder: Encoder, tasks: Mapping[str, TagSet], dropout_rate: float = 0.0, reference_crf: bool = False
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.heads = nn.ModuleList(TagHead(encoder.width, tags, dropout_rate, reference_crf) for tags in tasks.values())

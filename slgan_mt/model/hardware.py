@@ -1,0 +1,83 @@
+"""What the device can do, and how batches and work reach it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from slgan_mt.data.batch import Batch
+from slgan_mt.data.units import Ints
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether bf16 is native. Emulated, it is several times slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+
+
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    return _DTYPES[precision if precision != "auto" else "bf16" if has_bf16(device) else "fp32"]
+
+
+@cache
+def runs_kernels(device: torch.device) -> bool:
+    """Triton supports NVIDIA cards from Ampere on. Everything else takes the plain torch path."""
+    return device.type == "cuda" and not torch.version.hip and has_bf16(device) and find_spec("triton") is not None
+
+
+def to_buffer(batch: Batch[Ints], device: torch.device) -> Tensor:
+    """All of a batch's arrays in one host tensor, so that one copy moves them."""
+    arrays: list[Ints] = []
+    batch.map(lambda array: arrays.extend([array.ravel(), np.zeros(array.size % 2, np.int64)]))
+    buffer = torch.from_numpy(np.concatenate(arrays))
+    return buffer.pin_memory() if device.type == "cuda" else buffer
+
+
+def from_buffer(batch: Batch[Ints], buffer: Tensor) -> Batch[Tensor]:
+    offset = 0
+
+    def view(array: Ints) -> Tensor:
+        nonlocal offset
+        start = offset
+        offset += array.size + array.size % 2  # 16-byte alignment, or Triton compiles each kernel twice
+        return buffer[start : start + array.size].view(array.shape)
+
+    return batch.map(view)
+
+
+def to_device(batch: Batch[Ints], device: torch.device) -> Batch[Tensor]:
+    return from_buffer(batch, to_buffer(batch, device).to(device, non_blocking=True))
+
+
+class Lane:
+    """A branch of the CUDA graph being recorded, for work that can run beside the main line. Otherwise it does nothing."""
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        recording = device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+        self._stream = _stream(name, device) if recording else None
+
+    @contextmanager
+    def branch(self) -> Iterator[None]:
+        """Run the block on this lane, after all that the main line has been given so far."""
+        if self._stream is None:
+            yield
+            return
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            yield
+
+    def join(self) -> None:
+        if self._stream is not None:
+            torch.cuda.current_stream().wait_stream(self._stream)
+
+
+@cache
+def _stream(name: str, device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)

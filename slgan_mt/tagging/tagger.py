@@ -1,0 +1,126 @@
+"""A trained generator, ready for text."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from slgan_mt.data.batch import Batch, TaskBatch, pack
+from slgan_mt.data.examples import Example, View, build_examples
+from slgan_mt.data.sampling import by_token_budget
+from slgan_mt.data.sentence import Sentence, Span
+from slgan_mt.data.tags import TagSet
+from slgan_mt.data.units import Ints
+from slgan_mt.model import crf
+from slgan_mt.model.encoder import described_encoder
+from slgan_mt.model.generator import Generator, TagHead
+from slgan_mt.model.hardware import choose_dtype, to_device
+from slgan_mt.tagging.store import Blueprint, load_model
+
+Scored = list[tuple[Span, float]]
+
+
+def token_budget(device: torch.device) -> int:
+    """Tokens in a decoding batch: enough to fill a GPU, or few enough to stay in a CPU's cache."""
+    return 16384 if device.type == "cuda" else 1024
+
+
+class Tagger:
+    def __init__(
+        self, blueprint: Blueprint, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self.blueprint, self.device = blueprint, device
+        self.generator = Generator(described_encoder(blueprint.encoder), blueprint.tasks).eval()
+        dtypes = {name: torch.float32 if ".crf." in name else dtype for name in weights}
+        placed = {name: weight.to(device, dtypes[name]) for name, weight in weights.items()}
+        self.generator.load_state_dict(placed, assign=True)
+        self.generator.to(device)
+        self.heads: dict[str, TagHead] = dict(zip(blueprint.tasks, self.generator.heads, strict=True))  # type: ignore[arg-type]
+
+    @classmethod
+    def from_pretrained(cls, folder: str | Path, device: str | None = None, precision: str = "auto") -> "Tagger":
+        place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return cls(*load_model(Path(folder)), place, choose_dtype(precision, place))
+
+    @torch.inference_mode()
+    def best_paths(self, batch: Batch[Ints], tasks: Sequence[str]) -> list[Tensor]:
+        """The tags of each of the batch's views, from the head of the task named for it."""
+        placed = to_device(batch, self.device)
+        features = self.generator.encoder(placed)
+        paths = []
+        for name, view in zip(tasks, placed.tasks, strict=True):
+            head = self.heads[name]
+            paths.append(
+                crf.best_path(head.emissions(head.logits(features, view), view.codes[0]), head.scores(), view.sentences)
+            )
+        return paths
+
+    @overload
+    def __call__(self, texts: str) -> dict[str, Any]: ...
+    @overload
+    def __call__(self, texts: list[str]) -> list[dict[str, Any]]: ...
+    def __call__(self, texts: str | list[str]) -> dict[str, Any] | list[dict[str, Any]]:
+        """Words and entities with their offsets and probabilities, from the model's first task of each kind."""
+        if isinstance(texts, str):
+            return self([texts])[0]
+        blueprint = self.blueprint
+        names = {tags.kind: name for name, tags in reversed(blueprint.tasks.items())}
+        chosen = [names[kind] for kind in ("ws", "pos", "ner") if kind in names]
+        sentences = [Sentence(text, (), None) for text in texts]
+        views = [View(sentences, blueprint.tasks[name], "text") for name in chosen]
+        results: list[dict[str, Any]] = [{"text": text, "words": [], "entities": []} for text in texts]
+        for examples in by_token_budget(
+            build_examples(views, blueprint.unit, blueprint.speller), token_budget(self.device)
+        ):
+            for example, layers in zip(examples, self._tag(examples, chosen), strict=True):
+                _fill(results[example.targets[0].index], layers)
+        return results
+
+    @torch.inference_mode()
+    def _tag(self, examples: list[Example], tasks: list[str]) -> list[dict[str, Scored]]:
+        tag_sets = [self.blueprint.tasks[name] for name in tasks]
+        batch = to_device(pack(examples, tag_sets), self.device)
+        features = self.generator.encoder(batch)
+        layers: list[dict[str, Scored]] = [{} for _ in examples]
+        word_starts = None
+        for name, tags, view in zip(tasks, tag_sets, batch.tasks, strict=True):
+            codes = view.codes[0]
+            if tags.kind == "pos" and word_starts is not None:  # parts of speech agree with the segmentation
+                codes = torch.full_like(codes, tags.continuing).index_fill_(0, word_starts, tags.opening)
+            path, firsts, scores = self._decode(self.heads[name], tags, features, view, codes)
+            word_starts = firsts if tags.kind == "ws" else word_starts
+            remaining = iter(scores)
+            for layer, example, own in zip(
+                layers, examples, np.split(path, np.cumsum(view.sentences.lengths)), strict=False
+            ):
+                layer[tags.kind] = list(zip(tags.to_spans(example.units, own), remaining, strict=False))
+        return layers
+
+    def _decode(
+        self, head: TagHead, tags: TagSet, features: Tensor, view: TaskBatch[Tensor], codes: Tensor
+    ) -> tuple[Ints, Tensor, list[float]]:
+        """The best path, and the first unit and the probability of each of its spans."""
+        lattice = head.emissions(head.logits(features, view), codes), head.scores(), view.sentences
+        path = crf.best_path(*lattice)
+        host_path = path.cpu().numpy()
+        firsts, lasts = torch.from_numpy(np.stack(tags.extents(host_path))).to(self.device)
+        return host_path, firsts, crf.span_probability(*lattice, path, firsts, lasts).tolist()
+
+
+def _fill(result: dict[str, Any], layers: dict[str, Scored]) -> None:
+    def entry(span: Span, score: float, **label: str | None) -> dict[str, Any]:
+        return {
+            "text": result["text"][span.start : span.end],
+            "start": span.start,
+            "end": span.end,
+            **label,
+            "score": score,
+        }
+
+    parts_of_speech = {span.start: span.label for span, _ in layers.get("pos", ())}
+    words = layers.get("ws") or layers.get("pos", [])
+    result["words"] = [entry(span, score, pos=parts_of_speech.get(span.start)) for span, score in words]
+    result["entities"] = [entry(span, score, label=span.label) for span, score in layers.get("ner", ())]

@@ -1,0 +1,41 @@
+"""Turn a run's settings into what it trains: the model, its blueprint and its examples."""
+
+from typing import NamedTuple
+
+import torch
+
+from slgan_mt.config import RunConfig
+from slgan_mt.data.examples import Example, View, build_examples
+from slgan_mt.data.tasks import Task
+from slgan_mt.model.generator import Generator
+from slgan_mt.model.pretrained import Pretrained
+from slgan_mt.model.slgan import Slgan
+from slgan_mt.scoring import vocabulary
+from slgan_mt.tagging.store import Blueprint, KnownWords
+
+
+class Assembly(NamedTuple):
+    model: Slgan
+    blueprint: Blueprint
+    examples: list[Example]
+
+
+def assemble(config: RunConfig, tasks: dict[str, Task]) -> Assembly:
+    settings, gan = config.train, config.gan
+    pretrained = Pretrained(config.encoder)
+    speller, tag_sets = pretrained.speller(config.window), {name: task.tags for name, task in tasks.items()}
+    encoder = pretrained.encoder(settings.dropout)
+    judge_encoder = pretrained.encoder(settings.dropout, gan.layers) if gan.enabled else None
+    torch.manual_seed(settings.seed)  # the generator starts the same with and without a discriminator
+    generator = Generator(encoder, tag_sets, settings.dropout, reference_crf=settings.crf == "pytorch-crf")
+    model = Slgan(generator, judge_encoder, gan, [task.weight for task in config.tasks.values()])
+
+    known_words = {
+        name: KnownWords(map(KnownWords.hash, vocabulary(task.train)))
+        for name, task in tasks.items()
+        if task.tags.kind == "ws"
+    }
+    reading = {name: {"column": task.column, "join": task.join} for name, task in config.tasks.items()}
+    blueprint = Blueprint(encoder.describe(), speller, config.unit, tag_sets, known_words, reading)
+    examples = build_examples([View(task.train, task.tags, "labels") for task in tasks.values()], config.unit, speller)
+    return Assembly(model, blueprint, examples)

@@ -1,0 +1,81 @@
+"""The model as ZeRO stages 1 and 2 see it: a single parameter.
+
+ZeRO runs Python and several copies for each parameter, which on a GPU takes longer than the model does. With the
+weights as views of one tensor it has one gradient to reduce, and forward and backward together fit in a CUDA graph.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from slgan_mt.data.batch import Batch
+from slgan_mt.data.units import Ints
+from slgan_mt.model.hardware import to_device
+from slgan_mt.model.slgan import Slgan
+from slgan_mt.training.graphs import Replayed
+
+
+def aligned_size(parameter: Tensor) -> int:
+    """Matrix kernels are fastest on operands that start at a 128-byte boundary."""
+    return -(-parameter.numel() // 64) * 64
+
+
+class FlatModel(nn.Module):
+    def __init__(self, model: Slgan, parameters: Sequence[nn.Parameter], accumulates: bool) -> None:
+        super().__init__()
+        self._members, self._accumulates = list(parameters), accumulates
+        self.__dict__["_model"] = model  # not a submodule, or DeepSpeed would find its parameters
+        self.weights = nn.Parameter(parameters[0].new_zeros(sum(map(aligned_size, parameters))))
+        for parameter, view in zip(parameters, self.views(self.weights.data), strict=True):
+            parameter.data = view.copy_(parameter.data)
+
+    def views(self, flat: Tensor) -> list[Tensor]:
+        blocks = flat.split([aligned_size(member) for member in self._members])
+        return [block[: member.numel()].view(member.shape) for block, member in zip(blocks, self._members, strict=True)]
+
+    def bind(self, graphs: bool) -> None:
+        """Point the model at the weights, once DeepSpeed has given them their device, type and storage."""
+        for member, view in zip(self._members, self.views(self.weights.data), strict=True):
+            member.data = view
+        device = self.weights.device
+        self.get_model().to(device)
+        self._gradient = torch.zeros_like(self.weights)
+        self._gradient_views = self.views(self._gradient)
+        self._loss_scale = torch.ones((), device=device)
+        self._differentiate: Callable[[Batch[Ints]], Sequence[Tensor]] = (
+            Replayed(self._backpropagate, device)
+            if graphs
+            else lambda batch: self._backpropagate(to_device(batch, device))
+        )
+
+    def get_model(self) -> Slgan:
+        return self.__dict__["_model"]
+
+    def forward(self, batch: Batch[Ints], loss_scale: float) -> tuple[Tensor, Tensor]:
+        self._loss_scale.fill_(loss_scale)
+        loss, measures = self._differentiate(batch)
+        # ZeRO keeps the tensor that it is handed, and the next micro-batch would overwrite it.
+        return _Differentiated.apply(
+            self.weights, loss, self._gradient.clone() if self._accumulates else self._gradient
+        ), measures
+
+    def _backpropagate(self, batch: Batch[Tensor]) -> tuple[Tensor, Tensor]:
+        loss, measures = self.get_model()(batch)
+        gradients = torch.autograd.grad(loss, self._members, self._loss_scale, materialize_grads=True)
+        torch._foreach_copy_(self._gradient_views, gradients)
+        return loss.detach(), measures
+
+
+class _Differentiated(torch.autograd.Function):
+    """A loss whose gradient is already known, loss scale included."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
+        ctx.gradient = gradient
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.gradient.detach(), None, None  # autograd copies a gradient that anything else refers to

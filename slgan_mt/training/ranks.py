@@ -1,0 +1,93 @@
+"""This process among the others of its run."""
+
+import ctypes
+import os
+import platform
+import socket
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from slgan_mt.errors import InputError
+
+
+class Ranks:
+    """Joins the ranks that a launcher started, or stands alone. On one node nothing listens beyond loopback."""
+
+    def __init__(self) -> None:
+        self.rank, self.count = int(os.environ.setdefault("RANK", "0")), int(os.environ.setdefault("WORLD_SIZE", "1"))
+        self.first = self.rank == 0
+        local_rank = int(os.environ.setdefault("LOCAL_RANK", "0"))
+        local_count = int(os.environ.get("LOCAL_SIZE") or os.environ.get("LOCAL_WORLD_SIZE") or 1)
+        if torch.cuda.is_available():
+            self.device = torch.device("cuda", local_rank)
+            torch.cuda.set_device(self.device)
+        else:
+            self.device = torch.device("cpu")
+            os.environ.setdefault("DS_ACCELERATOR", "cpu")
+            _keep_freed_memory()
+        if local_count > 1 and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, torch.get_num_threads() // local_count))
+        if not distributed.is_initialized():
+            self._join(one_node=local_count == self.count)
+
+    def seed(self, seed: int, step: int) -> None:
+        """Random numbers depend on the step and the rank alone, so a resumed run draws what it would have drawn."""
+        on_gpu = self.device.type == "cuda"
+        generator = torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
+        generator.manual_seed(int(np.random.SeedSequence([seed, step, self.rank]).generate_state(1)[0]))
+
+    def sum(self, values: Tensor) -> Tensor:
+        if self.count == 1:
+            return values
+        total = values.to(self.device, copy=True)
+        distributed.all_reduce(total)
+        return total.to(values.device)
+
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(values, value)
+        return values
+
+    def on_first(self, action: Callable[[], Any]) -> Any:
+        """Run `action` on the first rank. Every rank waits, and gets its result or its InputError."""
+        try:
+            outcome = action() if self.first else None
+        except InputError as error:
+            outcome = error
+        outcome = self.gather(outcome)[0]
+        if isinstance(outcome, InputError):
+            raise outcome
+        return outcome
+
+    def spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """`function` of every item, each worked out by one rank."""
+        shares = self.gather([function(item) for item in items[self.rank :: self.count]])
+        return [shares[index % self.count][index // self.count] for index in range(len(items))]
+
+    def _join(self, one_node: bool) -> None:
+        store: distributed.Store | None = None
+        if one_node:
+            for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+                os.environ.setdefault(variable, socket.if_indextoname(1))
+        if self.count == 1:
+            store = distributed.HashStore()
+        elif one_node and "TORCHELASTIC_RUN_ID" not in os.environ:
+            # Left to itself the store listens on every interface, whatever address it is given.
+            host, port = "127.0.0.1", int(os.environ["MASTER_PORT"])
+            listener = socket.create_server((host, port)).detach() if self.first else None
+            store = distributed.TCPStore(host, port, self.count, self.first, master_listen_fd=listener)
+        backend = "nccl" if self.device.type == "cuda" else "gloo"
+        distributed.init_process_group(backend, store=store, rank=self.rank, world_size=self.count)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, so every step would fault its gigabytes in afresh."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)

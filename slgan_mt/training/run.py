@@ -1,0 +1,49 @@
+"""A whole run, from settings to the closing table."""
+
+import atexit
+import gc
+import os
+from typing import Any
+
+from slgan_mt import report
+from slgan_mt.config import RunConfig
+from slgan_mt.data.tasks import load_tasks, unlabelled_notes
+from slgan_mt.training.folder import RunFolder
+
+
+def train(config: RunConfig, ds_config: dict[str, Any]) -> dict[str, Any]:
+    """Train, go on from a checkpoint, or only report a run that has finished. Returns its metrics."""
+    speaks = os.environ.get("RANK", "0") == "0"
+    folder = RunFolder(config)
+    metrics = folder.finished()
+    if metrics is None:
+        metrics = _train(config, ds_config, folder, speaks)
+    elif speaks:
+        report.say(f"The run in {folder.path} has finished. Set overwrite=true to train it afresh.")
+    if speaks:
+        report.run_table(metrics)
+        report.say(f"Model: {folder.model}\nCurves: tensorboard --logdir {folder.tensorboard}")
+    return metrics
+
+
+def _train(config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, speaks: bool) -> dict[str, Any]:
+    # Start-up makes millions of objects that last the whole run, and each collection would walk them all.
+    gc.disable()
+    try:
+        tasks, notes = load_tasks(config)
+        if speaks:
+            report.warn(notes)
+        # Imported late, so that a bad file or a finished run is reported without waiting for them.
+        from slgan_mt.training.ranks import Ranks
+
+        ranks = Ranks()
+        from slgan_mt.training.trainer import Trainer
+
+        trainer = Trainer(config, ds_config, tasks, folder, ranks)
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.unfreeze)  # extension modules report what is left uncollected as leaks
+    if speaks:
+        report.warn(unlabelled_notes(trainer.examples, list(tasks)))
+    return trainer.run()

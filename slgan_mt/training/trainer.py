@@ -1,0 +1,177 @@
+"""The training loop: epochs of steps, dev scores, early stopping and checkpoints."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from slgan_mt.config import RunConfig
+from slgan_mt.data.batch import Shape, pack
+from slgan_mt.data.examples import Example
+from slgan_mt.data.sampling import balance, draw_epoch
+from slgan_mt.data.tasks import Task
+from slgan_mt.errors import InputError
+from slgan_mt.report import ProgressBar
+from slgan_mt.tagging.evaluation import Evaluation, Outcome, Scores, TestSet
+from slgan_mt.tagging.store import Weights, load_model, save_model
+from slgan_mt.tagging.tagger import Tagger
+from slgan_mt.training.assembly import assemble
+from slgan_mt.training.board import Board
+from slgan_mt.training.engine import Engine
+from slgan_mt.training.folder import RunFolder
+from slgan_mt.training.meter import Meter
+from slgan_mt.training.ranks import Ranks
+
+
+@dataclass
+class Progress:
+    """What a checkpoint holds beside the engine's state. Batches and random numbers follow from the step."""
+
+    layout: str
+    step: int = 0
+    best_epoch: int = 0
+    best_dev: Scores = field(default_factory=dict)
+    epochs: list[dict[str, float]] = field(default_factory=list)
+
+
+def lr_factor(step: int, total: int, warmup: float) -> float:
+    """A linear rise and a linear fall, over steps counted from 0. No step has a rate of zero."""
+    rising = max(1, round(warmup * total))
+    return min((step + 1) / rising, (total - step) / (total - rising + 1))
+
+
+class Trainer:
+    def __init__(
+        self, config: RunConfig, ds_config: dict[str, Any], tasks: dict[str, Task], folder: RunFolder, ranks: Ranks
+    ) -> None:
+        self.config, self.settings, self.tasks, self.folder, self.ranks = config, config.train, tasks, folder, ranks
+        model, self.blueprint, self.examples = assemble(config, tasks)
+        self.engine = Engine(model, list(tasks), config.train, ds_config, ranks)
+        self.dev = Evaluation(
+            self.blueprint, {name: TestSet(name, task.dev) for name, task in tasks.items()}, ranks.device
+        )
+        self.steps_per_epoch = math.ceil(len(self.examples) / config.train.batch_size)
+        self.total_steps = self.steps_per_epoch * config.train.epochs
+        self.progress = Progress(
+            layout=f"ZeRO stage {self.engine.stage} on {ranks.count} rank(s) in {self.engine.dtype}"
+        )
+        self._longest = max(max(len(example.units.texts), *example.pieces.windows) for example in self.examples)
+        self._best_weights: Weights = {}
+        self._meter = Meter(ranks)
+
+    def run(self) -> dict[str, Any]:
+        """Train, save the model of the best epoch on dev, and return the run's metrics."""
+        self.ranks.on_first(self.folder.begin)
+        self._resume()
+        progress, owners = self.progress, [part.owner for part in self.engine.optimizer.parts]
+        self._board = Board(self.folder.tensorboard, self.config, owners, progress.step) if self.ranks.first else None
+        self._last_checkpoint = time.monotonic()
+        try:
+            with ProgressBar(self.total_steps, progress.step, progress.layout, shown=self.ranks.first) as self._bar:
+                while len(progress.epochs) < min(self.settings.epochs, progress.best_epoch + self.settings.patience):
+                    self._end_epoch(self._train_epoch())
+        finally:
+            if self._board:
+                self._board.close()
+        self._save_best()
+
+        tests = {key: TestSet(name, each) for name, task in self.tasks.items() for key, each in task.tests.items()}
+        test = self._evaluate(Evaluation(self.blueprint, tests, self.ranks.device), self._best_weights).scores
+        metrics = {"dev": progress.best_dev, "test": test, "best_epoch": progress.best_epoch, "epochs": progress.epochs}
+        if self.ranks.device.type == "cuda":
+            metrics["peak_gpu_bytes"] = torch.cuda.max_memory_reserved()
+        self.ranks.on_first(lambda: self.folder.finish(metrics))
+        return metrics
+
+    def step(self, examples: Sequence[Example]) -> None:
+        """One update on a global batch, of which this rank takes its share."""
+        settings, tag_sets, step = self.settings, list(self.blueprint.tasks.values()), self.progress.step
+        labelled = [
+            sum(example.targets[task].labelled for example in examples if task in example.targets)
+            for task in range(len(tag_sets))
+        ]
+        shares = balance(examples, self.ranks.count * settings.accumulation)[self.ranks.rank :: self.ranks.count]
+        shapes = [Shape.fitting(share, self._longest) if self.engine.graphs else None for share in shares]
+        micro_batches = [pack(share, tag_sets, labelled, shape) for share, shape in zip(shares, shapes, strict=True)]
+        self.ranks.seed(settings.seed, step)
+        measures = self.engine.step(micro_batches, lr_factor(step, self.total_steps, settings.warmup))
+        self._meter.add(measures, sum(len(example.pieces.ids) for example in examples), labelled)
+        self.progress.step += 1
+
+    def _train_epoch(self) -> dict[str, float]:
+        progress, size = self.progress, self.settings.batch_size
+        began, epoch = time.perf_counter(), len(progress.epochs)
+        examples = draw_epoch(self.examples, self.settings.temperature, self.settings.seed, epoch)
+        remaining = examples[(progress.step - epoch * self.steps_per_epoch) * size :]
+        log_every = min(50, 1 + self.total_steps // 150)
+        self._meter.restart()
+        for start in range(0, len(remaining), size):
+            self.step(remaining[start : start + size])
+            self._bar.advance(f"epoch {epoch + 1}/{self.settings.epochs}")
+            last = start + size >= len(remaining)
+            if last or progress.step % log_every == 0:
+                due = self.ranks.gather(
+                    time.monotonic() - self._last_checkpoint >= 60 * self.settings.checkpoint_minutes
+                )[0]
+                self._log(wait=last or due)
+                if due:
+                    self._checkpoint()
+        return {"sentences": len(remaining), "seconds": time.perf_counter() - began}
+
+    def _log(self, wait: bool) -> None:
+        step = self.progress.step
+        factor = lr_factor(step - 1, self.total_steps, self.settings.warmup)
+        for reading in self._meter.read(step, factor, self.engine.optimizer.squared_norms, wait):
+            if not reading.measures.isfinite().all():
+                raise InputError(
+                    f"The loss is not finite by step {reading.step}. Lower train.lr, or set train.precision=fp32."
+                )
+            if self._board:
+                self._board.training(reading)
+
+    def _end_epoch(self, timing: dict[str, float]) -> None:
+        progress, weights = self.progress, self.engine.weights(self.engine.model.generator)
+        outcome = self._evaluate(self.dev, weights)
+        mean = fmean(scores["f1"] for scores in outcome.scores.values())
+        # A model that has yet to score is not stopped early.
+        improved = all(mean > past["dev_mean"] or past["dev_mean"] == 0 for past in progress.epochs)
+        progress.epochs.append(timing | {"dev_mean": mean})
+        if improved:
+            progress.best_epoch, progress.best_dev, self._best_weights = len(progress.epochs), outcome.scores, weights
+        self._bar.dev_scores(len(progress.epochs), outcome.scores, mean, improved)
+        if self._board:
+            self._board.dev(self.dev, outcome, mean, progress.step)
+
+    def _evaluate(self, evaluation: Evaluation, weights: Weights) -> Outcome:
+        """On a plain copy of the generator: it is what gets saved, and ZeRO-3's hooks have no part in it."""
+        return evaluation.run(Tagger(self.blueprint, weights, self.ranks.device, self.engine.dtype), self.ranks.spread)
+
+    def _save_best(self) -> None:
+        if self._best_weights:
+            self.ranks.on_first(lambda: save_model(self.folder.model, self.blueprint, self._best_weights))
+
+    def _checkpoint(self) -> None:
+        tag = f"step-{self.progress.step}"  # always a new one: DeepSpeed writes shards in place
+        self._save_best()
+        self.ranks.on_first(lambda: self.folder.write_progress(tag, asdict(self.progress)))
+        self.engine.save_checkpoint(self.folder.checkpoints, tag)
+        self.ranks.on_first(lambda: self.folder.prune_checkpoints(keep=(tag, "latest")))
+        self._last_checkpoint = time.monotonic()
+        self._meter.restart()
+
+    def _resume(self) -> None:
+        if tag := self.folder.last_checkpoint():
+            saved = Progress(**self.folder.read_progress(tag))
+            if saved.layout != self.progress.layout:
+                raise InputError(
+                    f"The checkpoint in {self.folder.path} is for {saved.layout}, not {self.progress.layout}. "
+                    "Launch it the same way, or set overwrite=true."
+                )
+            self.engine.load_checkpoint(self.folder.checkpoints, tag)
+            self.progress = saved
+            if saved.best_epoch:
+                self._best_weights = load_model(self.folder.model)[1]
