@@ -1,7 +1,6 @@
 """Public corpora read as they are published, with no setting but `encoding`."""
 
 import pytest
-from corpora import corpora  # noqa: F401
 
 from slgan_mt.data.readers import read
 from slgan_mt.data.sentence import Source
@@ -32,7 +31,7 @@ from slgan_mt.data.sentence import Source
         ("zx/wordpos/dev.zhuxian.wordpos", "pos", "utf-8", 788, 20393, 0),
     ],
 )
-def test_counts(corpora, name, kind, encoding, sentences, spans, repairs):  # noqa: F811
+def test_counts(corpora, name, kind, encoding, sentences, spans, repairs):
     corpus = read(Source(corpora / name, kind, encoding=encoding), cache=False)
     assert len(corpus.sentences) == sentences
     assert sum(len(sentence.spans) for sentence in corpus.sentences) == spans

@@ -2,7 +2,6 @@ import json
 import random
 
 import pytest
-from corpora import corpora  # noqa: F401
 from seqeval.metrics import classification_report
 
 from slgan_mt.data.readers import read
@@ -110,7 +109,7 @@ def test_vocabulary_skips_unlabelled_sentences():
     assert vocabulary([labelled, Sentence("好", ((0, 1),), None)]) == {"我们", "来"}
 
 
-def test_maximum_matching_on_pku_scores_as_in_the_bakeoff(corpora, tmp_path):  # noqa: F811
+def test_maximum_matching_on_pku_scores_as_in_the_bakeoff(corpora, tmp_path):
     gold, word_list = (Source(corpora / "pku" / f"pku_{name}.utf8", "ws") for name in ("test_gold", "training_words"))
     words = set(word_list.path.read_text(encoding="utf-8").split())
     longest = max(map(len, words))

@@ -142,8 +142,9 @@ def _counts(
     d_scores += slot * (tags + 2) * tags
     place = (mask * units + start) * tags
 
-    count = tl.load(marginals + place + into, (into < tags) & (length > 0), other=0.0) * weight
-    tl.store(d_emissions + place + into, count, (into < tags) & (length > 0))
+    in_first_row = into < tl.minimum(length, 1) * tags  # an empty sequence has none
+    count = tl.load(marginals + place + into, in_first_row, other=0.0) * weight
+    tl.store(d_emissions + place + into, count, in_first_row)
     tl.store(d_scores + tags * tags + into, count, into < tags)
     pairs = tl.zeros([PADDED, CHUNK], tl.float32)
     for _ in range(1, length):

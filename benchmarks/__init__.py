@@ -1,0 +1,1 @@
+"""Times this trainer against the alternatives. docs/speed.md has the method and the figures."""

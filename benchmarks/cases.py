@@ -1,0 +1,109 @@
+"""The workloads: seeded samples of real corpora, written as files that every contender reads."""
+
+import random
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import regex
+import yaml
+
+from slgan_mt.data.readers import read
+from slgan_mt.data.sentence import Kind, Source
+
+Tagged = list[tuple[str, str]]  # a sentence's characters with their BIOES tags
+LONGEST = 510  # the baselines cannot read past one window
+
+
+class Case(NamedTuple):
+    corpus: str
+    batch_size: int
+    batches: int  # in an epoch, where the corpus has that many
+    epochs: dict[str, int]  # by contender; whole runs are comparable where these agree
+
+    @property
+    def name(self) -> str:
+        return f"{self.corpus}-{self.batch_size}"
+
+
+def _every(epochs: int, *contenders: str) -> dict[str, int]:
+    return dict.fromkeys(("slgan", *contenders), epochs)
+
+
+_BRIEF = {"slgan": 12, "A": 3, "A-grouped": 3, "A-compiled": 3, "B": 1}
+CASES = {
+    "cuda": [
+        Case("mix", 64, 64, _every(4, "A", "A-grouped", "A-compiled", "B")),
+        *(Case("mix", size, 16, _BRIEF) for size in (16, 256)),
+        *(Case(corpus, size, 14, _BRIEF) for corpus in ("resume", "pd199801") for size in (16, 64, 256)),
+        Case("one_task", 64, 48, _every(8)),
+        Case("three_tasks", 64, 48, _every(8)),
+        Case("two_minutes", 64, 125, _every(100)),
+    ],
+    "cpu": [
+        Case("resume", 32, 8, _every(1, "A", "A-grouped", "B", "C")),
+        Case("resume", 16, 4, _every(1, "A")),
+        Case("resume", 64, 2, _every(1, "A")),
+        Case("mix", 16, 4, _every(1, "A")),
+        Case("pd199801", 16, 2, _every(1, "A")),
+        Case("one_task", 32, 4, _every(1)),
+        Case("three_tasks", 32, 4, _every(1)),
+        Case("two_minutes", 32, 6, _every(3)),
+    ],
+}
+
+
+def write_case(case: Case, corpora: Path, encoder: str, folder: Path) -> Path:
+    """Write the case's files, with dev and test each an eighth of train, and return the path of its settings."""
+    rows = _corpus(case.corpus, corpora)
+    rows = random.Random(0).sample(rows, len(rows))
+    size = min(case.batch_size * case.batches, len(rows))
+    # Dev and test are only timed, so they may repeat training sentences.
+    splits = {"train": rows[:size], "dev": rows[-size // 8 :], "test": rows[-size // 4 : -size // 8]}
+    folder.mkdir(parents=True, exist_ok=True)
+    tasks = {}
+    for kind in sorted({kind for row in rows for kind in row}):
+        tasks[kind] = {"kind": kind} | {split: f"{kind}.{split}.conll" for split in splits}
+        for split, chosen in splits.items():
+            blocks = ("".join(f"{character}\t{tag}\n" for character, tag in row[kind]) for row in chosen if kind in row)
+            (folder / tasks[kind][split]).write_text("\n".join(blocks), encoding="utf-8")
+    settings = {"encoder": encoder, "tasks": tasks, "train": {"batch_size": case.batch_size, "patience": 1000}}
+    (folder / "run.yaml").write_text(yaml.safe_dump(settings))
+    return folder / "run.yaml"
+
+
+def _corpus(name: str, corpora: Path) -> list[dict[Kind, Tagged]]:
+    if name == "resume":
+        return [{"ner": each} for each in _tagged(Source(corpora / "resume/train.char.bmes", "ner"))]
+    if name == "pd199801":
+        return [{"pos": each} for each in _tagged(Source(corpora / "pd199801/199801.txt", "pos", encoding="gbk"))]
+    treebank = corpora / "ud_zh_gsd/zh-ud-train.conllu"
+    both = zip(_tagged(Source(treebank, "ws")), _tagged(Source(treebank, "pos")), strict=True)
+    words: list[dict[Kind, Tagged]] = [{"ws": ws, "pos": pos} for ws, pos in both]
+    entities = _tagged(Source(corpora / "uner_zh_gsd/zh_gsd-ud-train.iob2", "ner"))
+    if name in ("mix", "two_minutes"):
+        return words + [{"ner": each} for each in entities]
+    # The two corpora hold the same sentences in different punctuation.
+    twins = {_letters(each): each for each in entities}
+    shared = [row for row in words if _letters(row["ws"]) in twins]
+    for row in shared:
+        row["ner"] = [(ours[0], theirs[1]) for ours, theirs in zip(row["ws"], twins[_letters(row["ws"])], strict=True)]
+    return shared if name == "three_tasks" else [{"ws": row["ws"]} for row in shared]
+
+
+def _letters(sentence: Tagged) -> str:
+    return regex.sub(r"\W", " ", "".join(character for character, _ in sentence))
+
+
+@cache
+def _tagged(source: Source) -> Sequence[Tagged]:
+    result = []
+    for text, _, spans in read(source).sentences:
+        tags = ["O"] * len(text)
+        for start, end, label in spans or ():
+            prefixes = "S" if end - start == 1 else "B" + "I" * (end - start - 2) + "E"
+            tags[start:end] = prefixes if source.kind == "ws" else [f"{prefix}-{label}" for prefix in prefixes]
+        if len(text) <= LONGEST:
+            result.append([pair for pair in zip(text, tags, strict=True) if not pair[0].isspace()])
+    return result

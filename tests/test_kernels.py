@@ -1,0 +1,125 @@
+"""Each Triton kernel against its plain twin. The CRF's are in test_crf.py."""
+
+import pytest
+import torch
+from tiny import EXACT, sequences, tiny_run, training_batch
+from torch.testing import assert_close
+
+from slgan_mt.data.batch import Shape
+from slgan_mt.model.encoder import EncoderSizes, Layer
+from slgan_mt.model.hardware import to_device
+from slgan_mt.model.ops import attend
+from slgan_mt.training.flat import FlatModel
+from slgan_mt.training.optimizer import _plain_update
+
+pytest.importorskip("triton")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DTYPES = [torch.float32, *(pytest.param(dtype, marks=needs_gpu) for dtype in (torch.bfloat16, torch.float16))]
+TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 2e-2, torch.float16: 3e-3}
+
+
+def assert_near(actual, expected, tolerance):
+    for got, wanted in zip(actual, expected, strict=True):
+        assert (got.float() - wanted.float()).norm() <= tolerance * wanted.float().norm()
+
+
+def value_and_gradients(output, inputs):
+    direction = torch.randn(output.shape, generator=torch.Generator().manual_seed(0)).to(output)
+    return output, *torch.autograd.grad(output, inputs, direction)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("width", [5, 64, 200, 512])
+def test_attention(device, use_kernels, width, dtype):
+    batch = sequences([35, 0, 1, 7], device)
+    qkv = torch.randn(43, 3, 2, width, device=device, requires_grad=True)
+    use_kernels(False)
+    expected = value_and_gradients(attend(qkv, batch), qkv)
+    use_kernels(True)
+    assert_near(value_and_gradients(attend(qkv.to(dtype), batch), qkv), expected, TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_layer(device, use_kernels, dtype):
+    layer = Layer(EncoderSizes(0, 0, 48, width=48, inner=80, heads=2, layers=1, epsilon=1e-12)).to(device)
+    for parameter in layer.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    hidden, batch = torch.randn(45, 48, device=device, requires_grad=True), sequences([9, 36], device)
+    use_kernels(False)
+    expected = value_and_gradients(layer(hidden, batch, 0.0), [hidden, *layer.parameters()])
+    use_kernels(True)
+    actual = value_and_gradients(layer.to(dtype)(hidden.to(dtype), batch, 0.0), [hidden, *layer.parameters()])
+    assert_near(actual, expected, TOLERANCE[dtype])
+
+
+def test_backward_repeats_the_dropout_of_forward(device, use_kernels):
+    use_kernels(True)
+    layer = Layer(EncoderSizes(0, 0, 16, width=16, inner=16, heads=1, layers=1, epsilon=1e-12)).to(device)
+    hidden, batch = torch.randn(40, 16, device=device, requires_grad=True), sequences([5, 35], device)
+    weights = torch.randn_like(hidden)
+
+    def loss(values, seed=1):
+        torch.manual_seed(seed)
+        return (layer(values, batch, 0.3) * weights).sum()
+
+    (gradient,) = torch.autograd.grad(loss(hidden), hidden)
+    nudge = 0.02 * gradient / gradient.norm()
+    assert_close((loss(hidden + nudge) - loss(hidden - nudge)) / 0.04, gradient.norm(), rtol=2e-3, atol=0)
+    assert loss(hidden, seed=2) != loss(hidden)
+
+
+def test_dropout_has_its_rate_and_no_pattern(device, use_kernels):
+    use_kernels(True)
+    qkv = torch.zeros(64, 3, 4, 64, device=device)
+    qkv[:, 2] = torch.eye(64, device=device)[:, None]  # the output is then the attention weights themselves
+    first, second = (attend(qkv, sequences([64], device), 0.25) * 64 for _ in range(2))
+    assert first.mean().item() == pytest.approx(1, abs=0.02)
+    dropped = first == 0
+    assert dropped.float().mean().item() == pytest.approx(0.25, abs=0.015)
+    for other in (second == 0, *(dropped.roll(1, axis) for axis in range(3))):
+        assert (dropped & other).float().mean().item() == pytest.approx(0.25**2, abs=0.01)
+
+
+@pytest.mark.parametrize("divisor", [1.0, 3.0, float("inf"), float("nan")])
+def test_adamw(device, divisor):
+    from slgan_mt.model.kernels.adamw import adamw_update
+
+    start, results = torch.rand(4, 3000, device=device), []
+    for update in (adamw_update, _plain_update):
+        state = start.clone()
+        update(*state, start.new_tensor(divisor), step=3, lr=0.1, weight_decay=0.2, betas=(0.9, 0.999), eps=1e-6)
+        results.append(state[[0, 2, 3]])
+    assert_close(*results)
+    assert torch.equal(results[0], start[[0, 2, 3]]) == (not divisor < 4)
+
+
+@pytest.mark.parametrize("fusion", ["aligned", "paper"])
+def test_the_whole_fast_path_gives_the_plain_loss_and_gradients(encoder, device, use_kernels, fusion):
+    _, model, blueprint, examples = tiny_run(encoder, *EXACT, f"gan.fusion={fusion}", "window=16")
+    examples, model = examples[:3], model.to(device)
+    del examples[0].targets[0]
+    for example in examples:
+        del example.targets[2]
+    results = []
+    for shape in (None, Shape.fitting(examples, longest=40)):
+        use_kernels(shape is not None)
+        loss, measures = model(to_device(training_batch(examples, blueprint, shape), device))
+        results.append([loss, measures, *torch.autograd.grad(loss, list(model.parameters()))])
+    assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+@needs_gpu
+@pytest.mark.parametrize("settings", [EXACT, []], ids=["exact", "with dropout and noise"])
+def test_replayed_graphs_give_the_eager_loss_and_gradients(encoder, device, settings):
+    _, model, blueprint, examples = tiny_run(encoder, *settings)
+    flat = FlatModel(model, list(model.parameters()), accumulates=False).to(device)
+    groups = [examples[start : start + size] for start in (0, 50, 100) for size in (2, 9, 30, 9)]
+    results = []
+    for graphs in (False, True):
+        flat.bind(graphs)
+        results.append([])
+        for seed, group in enumerate(groups):
+            torch.manual_seed(seed)
+            loss, measures = flat(training_batch(group, blueprint, Shape.fitting(group, longest=64)), 1.0)
+            results[-1].append([each.clone() for each in (loss, measures, *torch.autograd.grad(loss, flat.weights))])
+    assert_close(*results)

@@ -1,0 +1,58 @@
+"""Tiny encoders, runs and batches."""
+
+import string
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
+from slgan_mt.config import SAMPLE_CONFIG, load_config
+from slgan_mt.data.batch import Sequences, pack
+from slgan_mt.data.tasks import load_tasks
+from slgan_mt.training.assembly import assemble
+
+SAMPLE = SAMPLE_CONFIG.parent
+SIZES = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48, "num_hidden_layers": 2}
+EXACT = ["train.precision=fp32", "train.dropout=0", "gan.alpha=0"]
+
+
+def write_encoder(folder, model_type="bert", **sizes):
+    """Its vocabulary is the sample's characters and, as in bert-base-chinese, no capital letter or curly quote."""
+    from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
+
+    text = "".join(line.split("\t")[0] for path in SAMPLE.glob("*.conll") for line in path.open(encoding="utf-8"))
+    characters = sorted(set(text + string.printable + "서울杭州") - set(string.ascii_uppercase + string.whitespace + "“”"))
+    special = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
+    pieces = [*special.values(), "[MASK]", *characters, *(f"##{c}" for c in string.ascii_lowercase + string.digits + "울")]
+    tokenizer = Tokenizer(models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
+    torch.manual_seed(0)
+    defaults = {"vocab_size": len(pieces), "max_position_embeddings": 128, "pad_token_id": 0} | SIZES
+    model = AutoModel.from_config(AutoConfig.for_model(model_type, **defaults | sizes))
+    for parameter in model.parameters():  # or biases and gains would be 0 and 1, and hide mistakes
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    return folder
+
+
+def tiny_settings(encoder):
+    return [f"encoder={encoder}", "gan.layers=1", "gan.middle_size=24"]
+
+
+def tiny_run(encoder, *settings):
+    """The sample's three tasks on a tiny encoder: its settings, model, blueprint and examples."""
+    config = load_config(None, [*tiny_settings(encoder), *settings])
+    return config, *assemble(config, load_tasks(config)[0])
+
+
+def training_batch(examples, blueprint, shape=None):
+    tasks = range(len(blueprint.tasks))
+    labelled = [sum(each.targets[task].labelled for each in examples if task in each.targets) for task in tasks]
+    return pack(examples, list(blueprint.tasks.values()), labelled, shape)
+
+
+def sequences(lengths, device):
+    return Sequences(torch.tensor(np.cumsum([0, *lengths]), device=device), list(lengths), max(lengths))
