@@ -37,7 +37,9 @@ def main(
         raise typer.BadParameter(f"no case {unknown.pop()}; there are {', '.join(known)} and crf")
     peak = matrix_rate(DEVICE)
     hardware = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
-    print(f"{hardware}, torch {torch.__version__}, {'bf16' if has_bf16(DEVICE) else 'fp32'}: {peak / 1e12:.3g} TFLOP/s\n")
+    print(
+        f"{hardware}, torch {torch.__version__}, {'bf16' if has_bf16(DEVICE) else 'fp32'}: {peak / 1e12:.3g} TFLOP/s\n"
+    )
 
     with TemporaryDirectory() as scratch:
         cases = [known[name] for name in names if name != "crf"]
@@ -48,7 +50,9 @@ def main(
                 continue
             entered = [case for case in cases if contender in case.epochs]
             # On a GPU a baseline's brief cases share a process, and so one compilation.
-            brief = [case for case in entered if DEVICE.type == "cuda" and case.epochs[contender] != case.epochs["slgan"]]
+            brief = [
+                case for case in entered if DEVICE.type == "cuda" and case.epochs[contender] != case.epochs["slgan"]
+            ]
             for group in [*([case] for case in entered if case not in brief), *([brief] if brief else [])]:
                 results |= _race(contender, group, paths, flair, whole=group is not brief)
         _print_table(cases, paths, results, peak)
@@ -56,14 +60,24 @@ def main(
             _print_crf(Workload(write_case(Case("mix", 64, 8, {}), corpora.resolve(), encoder, Path(scratch, "crf"))))
 
 
-def _race(contender: str, cases: list[Case], paths: dict[str, Path], flair: Path | None, whole: bool) -> dict[tuple[str, str], Result]:
+def _race(
+    contender: str, cases: list[Case], paths: dict[str, Path], flair: Path | None, whole: bool
+) -> dict[tuple[str, str], Result]:
     settings, epochs = paths[cases[0].name], cases[0].epochs[contender]
     if contender == "slgan":
         command = ["deepspeed", "--num_accelerators=1", "slgan_mt/train.py", "--ds_config", "ds_configs/zero2.json"]
         command += ["--config", settings, f"train.epochs={epochs}", f"output={settings.with_name('slgan')}"]
     elif contender == "C":
         encoder = _write_in_order(settings)
-        command = [flair, "benchmarks/flair_tagger.py", settings.parent, epochs, cases[0].batch_size, encoder, has_bf16(DEVICE)]
+        command = [
+            flair,
+            "benchmarks/flair_tagger.py",
+            settings.parent,
+            epochs,
+            cases[0].batch_size,
+            encoder,
+            has_bf16(DEVICE),
+        ]
     else:
         jobs = [f"{paths[case.name]}={case.epochs[contender]}" for case in cases]
         command = [sys.executable, "-m", "benchmarks.baselines", contender, *jobs]
@@ -102,8 +116,12 @@ def _write_in_order(settings: Path) -> str:
     return workload.config.encoder
 
 
-def _print_table(cases: list[Case], paths: dict[str, Path], results: dict[tuple[str, str], Result], peak: float) -> None:
-    print("| Case | Tags | Contender | Sentences/s | slgan is | Peak GB | Matrix share | Whole run, s | of steady rate |")
+def _print_table(
+    cases: list[Case], paths: dict[str, Path], results: dict[tuple[str, str], Result], peak: float
+) -> None:
+    print(
+        "| Case | Tags | Contender | Sentences/s | slgan is | Peak GB | Matrix share | Whole run, s | of steady rate |"
+    )
     print("|---|---|---|--:|--:|--:|--:|--:|--:|")
     for case in cases:
         workload = Workload(paths[case.name])

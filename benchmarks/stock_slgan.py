@@ -28,7 +28,9 @@ class StockHead(nn.Module):
         wrong = F.pad(path, (0, gold.shape[1] - path.shape[1])).to(gold.device) != gold
 
         streams = torch.stack([logits.softmax(-1), F.one_hot(gold, logits.shape[-1])], dim=1)
-        smoothed = ((streams - self.gan.alpha * torch.empty_like(streams).exponential_().log()) / self.gan.tau).softmax(-1)
+        smoothed = ((streams - self.gan.alpha * torch.empty_like(streams).exponential_().log()) / self.gan.tau).softmax(
+            -1
+        )
         labels = self.labels(F.layer_norm(smoothed, smoothed.shape[-1:]).to(features.dtype))
         text = self.text(judge_features)[:, None].expand_as(labels).contiguous()
         fused = F.scaled_dot_product_attention(text, labels, labels, real[:, None, None])

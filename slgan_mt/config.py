@@ -103,7 +103,7 @@ def load_config(path: Path | None, overrides: Sequence[str] = ()) -> RunConfig:
         if path is None and _names_own_data(given):
             from_file = OmegaConf.create()  # nobody who brings a corpus wants the sample mixed into it
         default_output = {"output": str(Path("runs", path.stem if path else "default").resolve())}
-        merged = OmegaConf.merge(OmegaConf.structured(RunConfig), default_output, from_file, given)
+        merged = OmegaConf.merge(OmegaConf.structured(RunConfig), OmegaConf.merge(default_output, from_file, given))
         config = cast(RunConfig, OmegaConf.to_object(merged))
     except MissingMandatoryValue as error:
         raise InputError(f"The setting {error.full_key} is missing.") from None
@@ -172,7 +172,11 @@ def _anchored(settings: DictConfig, folder: Path) -> DictConfig:
     """Check the names of the settings, and resolve their paths against `folder`."""
     for key, value in flat_settings(OmegaConf.to_container(settings)):
         _check_name(key)
-        if value is not None and re.fullmatch(r"output|encoder|tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):
+        if re.fullmatch(r"gan|train|tasks(\.[^.]+)?", key):
+            if value is not None:
+                raise InputError(f"{key} is a group of settings, and cannot be {value!r}.")
+            OmegaConf.update(settings, key, {})  # a heading with nothing under it
+        elif value is not None and re.fullmatch(r"output|encoder|tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):
             path = folder / Path(str(OmegaConf.select(settings, key))).expanduser()
             if key != "encoder" or path.is_dir():
                 OmegaConf.update(settings, key, str(path.resolve()))

@@ -1,5 +1,6 @@
 import os
 import tempfile
+from collections import namedtuple
 
 import pytest
 import torch
@@ -10,16 +11,31 @@ os.environ["HF_DATASETS_CACHE"] = _cache.name
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
-from corpora import corpora  # noqa: E402, F401
-from tiny import write_encoder  # noqa: E402
+from launch import deepspeed, finish  # noqa: E402
+from tiny import SAMPLE, tiny_settings, write_encoder  # noqa: E402
 
+from corpora import corpora  # noqa: E402, F401
 from slgan_mt.model import hardware  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--ranks", type=int, default=2, help="how many ranks test_ranks.py checks against one")
 
 
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     """The folder of a tiny BERT with random weights."""
     return write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, encoder):
+    """The sample's run on the tiny encoder, through the deepspeed launcher."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    settings = [*tiny_settings(encoder), f"output={folder}", "train.lr=3e-3", "train.epochs=8", "gan.lambda_=0.5"]
+    settings += [f"tasks.ner.test.{name}={SAMPLE / name}.conll" for name in ("test", "dev")]
+    output = finish(deepspeed(1, "slgan_mt/train.py", "--ds_config", "ds_configs/zero2.json", *settings))
+    return namedtuple("Trained", "folder output settings")(folder, output, settings)
 
 
 @pytest.fixture

@@ -57,7 +57,9 @@ def test_equals_enumeration(device, seed, constrained):
     path = crf.best_path(emissions, scores, batch)
     assert_close(path, torch.cat([paths[totals.argmax()] for paths, totals in enumerated]))
     one_hot = torch.eye(len(tags), device=device, dtype=torch.float64)
-    marginals = torch.cat([torch.einsum("p,plt->lt", totals.softmax(0), one_hot[paths]) for paths, totals in enumerated])
+    marginals = torch.cat(
+        [torch.einsum("p,plt->lt", totals.softmax(0), one_hot[paths]) for paths, totals in enumerated]
+    )
     assert_close(crf.marginals(emissions, scores, batch), marginals.float())
 
     paths, totals = max(enumerated, key=lambda pair: len(pair[0]))
@@ -65,7 +67,9 @@ def test_equals_enumeration(device, seed, constrained):
     bounds = torch.tensor([(0, 0), (1, 2), (0, 3), (3, 3)], device=device)
     best = paths[totals.argmax()]
     chances = [totals.softmax(0)[(paths == best)[:, first : last + 1].all(1)].sum() for first, last in bounds]
-    assert_close(crf.span_probability(emissions, scores, batch, path, *(bounds + start).T), torch.stack(chances).float())
+    assert_close(
+        crf.span_probability(emissions, scores, batch, path, *(bounds + start).T), torch.stack(chances).float()
+    )
 
 
 @pytest.mark.parametrize("tags", [1, 4, 13, 64, 100, 176, 256, MAX_TAGS])

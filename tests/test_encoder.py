@@ -43,7 +43,9 @@ def test_equals_the_hugging_face_encoder(tmp_path, device, family, sizes, expect
 
 def test_the_two_encoders_share_no_weights(encoder):
     pretrained = Pretrained(str(encoder))
-    first, second = ({each.data_ptr() for each in built.parameters()} for built in [pretrained.encoder(0), pretrained.encoder(0, 1)])
+    first, second = (
+        {each.data_ptr() for each in built.parameters()} for built in [pretrained.encoder(0), pretrained.encoder(0, 1)]
+    )
     assert first.isdisjoint(second)
 
 

@@ -18,7 +18,9 @@ def gradients(loss, module):
 @pytest.mark.parametrize("fusion", ["aligned", "paper"])
 @pytest.mark.parametrize("lambda_", [0.0, 0.3, 8.0])
 def test_one_backward_pass_gives_equations_5_and_6(encoder, fusion, lambda_):
-    _, model, blueprint, examples = tiny_run(encoder, *EXACT, f"gan.fusion={fusion}", f"gan.lambda_={lambda_}", "tasks.pos.weight=2")
+    _, model, blueprint, examples = tiny_run(
+        encoder, *EXACT, f"gan.fusion={fusion}", f"gan.lambda_={lambda_}", "tasks.pos.weight=2"
+    )
     batch = to_device(training_batch(examples[:6], blueprint), CPU)
     features, judge_features = model.generator.encoder(batch), model.judge_encoder(batch)
     crf = out = truth = 0

@@ -21,9 +21,16 @@ def write_encoder(folder, model_type="bert", **sizes):
     from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
     text = "".join(line.split("\t")[0] for path in SAMPLE.glob("*.conll") for line in path.open(encoding="utf-8"))
-    characters = sorted(set(text + string.printable + "서울杭州") - set(string.ascii_uppercase + string.whitespace + "“”"))
+    characters = sorted(
+        set(text + string.printable + "서울杭州") - set(string.ascii_uppercase + string.whitespace + "“”")
+    )
     special = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
-    pieces = [*special.values(), "[MASK]", *characters, *(f"##{c}" for c in string.ascii_lowercase + string.digits + "울")]
+    pieces = [
+        *special.values(),
+        "[MASK]",
+        *characters,
+        *(f"##{c}" for c in string.ascii_lowercase + string.digits + "울"),
+    ]
     tokenizer = Tokenizer(models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()

@@ -63,6 +63,7 @@ class Engine:
                 loss, measures = self._engine(batch, self._engine.optimizer.loss_scale)
             else:
                 loss, measures = self._engine(hardware.to_device(batch, self.device))
+                loss = loss * self._engine.world_size
             total = total + measures.detach()
             self._engine.backward(loss, scale_wrt_gas=False)
             self._engine.step()
@@ -99,7 +100,8 @@ def _completed(ds_config: dict[str, Any], settings: TrainConfig, dtype: torch.dt
         "zero_optimization": zero,
         "train_micro_batch_size_per_gpu": 1,  # only counted; batches are shared out by tokens
         "gradient_accumulation_steps": settings.accumulation,
-        "gradient_allreduce_op": "sum",  # the losses are already divided by the global batch
+        # The losses are already divided by the global batch. Stage 3 can only average, which `step` undoes.
+        "gradient_allreduce_op": "mean" if zero["stage"] == 3 else "sum",
         "gradient_clipping": 0.0,  # the optimizer clips, and skips a step whose gradient is not finite
         "bf16": {"enabled": dtype == torch.bfloat16, "check_grad_overflow": False},
         "fp16": {"enabled": dtype == torch.float16, "initial_scale_power": 12},

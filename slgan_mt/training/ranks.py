@@ -22,7 +22,7 @@ class Ranks:
         self.first = self.rank == 0
         local_rank = int(os.environ.setdefault("LOCAL_RANK", "0"))
         local_count = int(os.environ.get("LOCAL_SIZE") or os.environ.get("LOCAL_WORLD_SIZE") or 1)
-        if torch.cuda.is_available():
+        if torch.cuda.is_available() and os.environ.get("DS_ACCELERATOR") != "cpu":
             self.device = torch.device("cuda", local_rank)
             torch.cuda.set_device(self.device)
         else:

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.profile CASE`: where the time of the trainer's step goes."""
+"""`python -m benchmarks.breakdown CASE`: where the time of the trainer's step goes."""
 
 import time
 from collections import Counter
@@ -18,7 +18,9 @@ from slgan_mt.training.ranks import Ranks
 from slgan_mt.training.trainer import Trainer
 
 
-def main(name: str, corpora: Path = Path("corpora"), encoder: str = "google-bert/bert-base-chinese", rows: int = 30) -> None:
+def main(
+    name: str, corpora: Path = Path("corpora"), encoder: str = "google-bert/bert-base-chinese", rows: int = 30
+) -> None:
     ranks = Ranks()
     on_gpu = ranks.device.type == "cuda"
     case = {case.name: case for case in CASES[ranks.device.type]}[name]

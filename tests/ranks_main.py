@@ -1,0 +1,46 @@
+"""Train one run under each of several DeepSpeed files and keep both players' weights. test_ranks.py launches it."""
+
+import json
+import sys
+from pathlib import Path
+
+import psutil
+from safetensors.torch import save_file
+
+from slgan_mt.config import load_config, load_ds_config
+from slgan_mt.data.tasks import load_tasks
+from slgan_mt.training.folder import RunFolder
+from slgan_mt.training.ranks import Ranks
+from slgan_mt.training.trainer import Trainer
+
+VARIANTS = {
+    "zero1": ("zero1", []),
+    "zero2": ("zero2", []),
+    "zero2_offload": ("zero2_offload", []),
+    "zero3": ("zero3", []),
+    **{
+        f"{name}_accumulated": (name, ["train.accumulation=2"]) for name in ("zero1", "zero2", "zero2_offload", "zero3")
+    },
+    "zero2_pytorch_crf": ("zero2", ["train.crf=pytorch-crf"]),
+    "zero3_pytorch_crf": ("zero3", ["train.crf=pytorch-crf"]),
+}
+
+
+def train(settings, variant, output, ranks):
+    name, overrides = VARIANTS[variant]
+    config, ds_config = load_config(settings, [f"output={output}", *overrides]), load_ds_config(Path(f"{name}.json"))
+    if name == "zero3":  # or a tiny model is never really partitioned
+        ds_config["zero_optimization"]["stage3_param_persistence_threshold"] = 0
+    trainer = Trainer(config, ds_config, load_tasks(config)[0], RunFolder(config), ranks)
+    metrics = trainer.run()
+    return {key: weight.cpu().clone() for key, weight in trainer.engine.weights(trainer.engine.model).items()}, metrics
+
+
+if __name__ == "__main__":
+    settings, ranks = Path(sys.argv[-1]), Ranks()
+    for variant in VARIANTS:
+        weights, _ = train(settings, variant, settings.parent / variant, ranks)
+        if ranks.first:
+            save_file(weights, settings.parent / f"{variant}.safetensors")
+    listening = [each.laddr.ip for each in psutil.Process().net_connections() if each.status == "LISTEN"]
+    (settings.parent / f"listening{ranks.rank}.json").write_text(json.dumps(listening))

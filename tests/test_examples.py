@@ -1,0 +1,213 @@
+"""From sentences to units, pieces, tags and batches."""
+
+import subprocess
+import sys
+from collections import Counter
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny import SAMPLE
+
+from slgan_mt.config import load_config
+from slgan_mt.data.batch import Shape, pack
+from slgan_mt.data.examples import View, build_examples
+from slgan_mt.data.readers import read
+from slgan_mt.data.sampling import balance, draw_epoch
+from slgan_mt.data.sentence import WORD, Sentence, Source, Span
+from slgan_mt.data.tags import TagSet
+from slgan_mt.data.tasks import load_tasks
+from slgan_mt.data.units import split_units
+from slgan_mt.errors import InputError
+from slgan_mt.model.pretrained import Pretrained
+
+WS = TagSet("ws", "char", [WORD])
+quick = settings(derandomize=True, deadline=None, max_examples=60)
+
+
+@pytest.fixture(scope="module")
+def speller(encoder):
+    return Pretrained(str(encoder)).speller(16)
+
+
+def spelled(speller, text):
+    return [speller.tokenizer.id_to_token(piece) for piece in speller(split_units(text, "char")).ids[1:-1]]
+
+
+def segmented(words):
+    bounds = tuple(pairwise(accumulate(map(len, words), initial=0)))
+    return Sentence("".join(words), bounds, tuple(Span(*each, WORD) for each in bounds))
+
+
+@pytest.mark.parametrize("template", ["{}", "conll", "conllu"])
+def test_the_encoders_input_holds_no_gold_word_boundaries(speller, tmp_path, template):
+    def file(words):
+        rows = [f"{index}\t{word}\t_\tX\t_\t_\t0\tdep\t_\t_" for index, word in enumerate(words, 1)]
+        return {
+            "{}": " ".join(words),
+            "conll": "\n".join(f"{word}\tNN\tO" for word in words),
+            "conllu": "\n".join(rows),
+        }[template]
+
+    raw = build_examples([View([Sentence("我用ipad12在北京", (), None)], WS, "text")], "char", speller)[0]
+    golds = []
+    for words in (["我", "用", "ipad", "12", "在", "北京"], ["我用", "ip", "ad1", "2在北", "京"]):
+        (tmp_path / "data").write_text(file(words) + "\n", encoding="utf-8")
+        (example,) = build_examples(
+            [View(read(Source(tmp_path / "data", "ws")).sentences, WS, "labels")], "char", speller
+        )
+        assert example.pieces.ids.tolist() == raw.pieces.ids.tolist()
+        assert example.pieces.rows.tolist() == raw.pieces.rows.tolist()
+        assert example.targets[0].given.tolist() == raw.targets[0].given.tolist()
+        golds.append(example.targets[0].gold.tolist())
+    assert golds[0] != golds[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "pieces"),
+    [
+        ("我用iPad", ["我", "用", "i", "##p", "##a", "##d"]),
+        ("ＡＢ１ 2", ["a", "##b", "##1", "2"]),
+        ("\u1109\u1165\u110b\u116e\u11af", ["서", "##울"]),
+        ("“水”", ['"', "水", '"']),
+        ("去\u200b杭😀州", ["去", "[UNK]", "杭", "[UNK]", "州"]),
+        ("前[SEP]后", ["前", "[", "s", "##e", "##p", "]", "后"]),
+    ],
+)
+def test_each_character_gets_a_known_piece_where_one_exists(speller, text, pieces):
+    assert spelled(speller, text) == pieces
+
+
+def test_a_control_token_as_a_word_is_ordinary_text(speller):
+    assert (
+        speller(split_units("[SEP]", "word", [(0, 5)])).ids.tolist().count(speller.tokenizer.token_to_id("[SEP]")) == 1
+    )
+
+
+def test_the_word_splitter():
+    text = "We're in the U.S., can't pay $1,000.50 to O'Brien's well-known café (https://a.b/c)."
+    expected = "We 're in the U.S. , ca n't pay $ 1,000.50 to O'Brien 's well-known café ( https://a.b/c ) ."
+    assert " ".join(split_units(text, "word").texts) == expected
+
+
+@quick
+@given(st.text(), st.sampled_from(["char", "word"]))
+def test_units_cover_all_but_whitespace(text, unit):
+    units = split_units(text, unit)
+    assert units.texts == [text[start:end] for start, end in zip(units.starts, units.ends, strict=True)]
+    assert "".join("".join(units.texts).split()) == "".join(text.split())
+
+
+@quick
+@given(st.text("山水天地人", min_size=1, max_size=90))
+def test_windows_cover_every_unit_with_context(speller, text):
+    pieces = speller(split_units(text, "char"))
+    assert "".join(map(speller.tokenizer.id_to_token, pieces.ids[pieces.rows])) == text
+    assert max(pieces.windows) <= 16 and sum(pieces.windows) == len(pieces.ids)
+    for shift in (-1, 1):  # no unit is read at a cut
+        assert (
+            "".join(map(speller.tokenizer.id_to_token, pieces.ids[pieces.rows[1:-1] + shift]))
+            == text[1 + shift :][: max(0, len(text) - 2)]
+        )
+
+
+@quick
+@given(
+    st.lists(st.tuples(st.integers(1, 4), st.sampled_from(["A", "b-c", None])), min_size=1),
+    st.sampled_from(["pos", "ner"]),
+)
+def test_spans_become_a_legal_path_and_come_back(parts, kind):
+    sentence = segmented(["山" * size for size, _ in parts])
+    labels = [label or (None if kind == "ner" else "A") for _, label in parts]
+    spans = [Span(*bounds, label) for bounds, label in zip(sentence.tokens, labels, strict=True) if label]
+    tags, units = TagSet(kind, "char", ["A", "b-c"]), split_units(sentence.text, "char")
+    path = tags.from_spans(units, spans)
+    assert tags.to_spans(units, path) == spans
+    assert tags.legal()[[-2, *path[:-1], -1], [*path, path[-1]]].all()
+    assert tags.allowed()[tags.from_words(units, spans), path].all()
+
+
+def test_whitespace_ends_a_word_but_not_an_entity():
+    units, ner = split_units("型7 2升", "char"), TagSet("ner", "char", ["X"])
+    words = [Span(0, 1, WORD), Span(1, 4, WORD), Span(4, 5, WORD)]
+    assert WS.from_spans(units, words).tolist() == [3, WS.anything, WS.opening, 3]
+    assert ner.to_spans(units, ner.from_spans(units, [Span(1, 4, "X")])) == [Span(1, 4, "X")]
+
+
+def test_a_span_that_cuts_a_cluster_is_unlabelled():
+    spans = [Span(0, 1, WORD), Span(1, 2, WORD), Span(2, 3, WORD)]
+    assert WS.from_spans(split_units("e\u0301山", "char"), spans).tolist() == [WS.opening, 3]
+
+
+def test_shared_sentences_merge_and_repeats_stay(speller):
+    first, second = segmented(["山", "水"]), segmented(["天地"])
+    views = [View([first, segmented(["山水"])], WS, "labels"), View([second, first], WS, "labels")]
+    examples = build_examples(views, "char", speller)
+    assert [{view: target.index for view, target in each.targets.items()} for each in examples] == [
+        {0: 0, 1: 1},
+        {0: 1},
+        {1: 0},
+    ]
+
+
+@pytest.fixture(scope="module")
+def uneven(speller):
+    sentences = [segmented([f"{number}", "山" * (number % 23 + 1)]) for number in range(1000)]
+    return build_examples([View(sentences[:900], WS, "labels"), View(sentences[900:], WS, "labels")], "char", speller)
+
+
+@pytest.mark.parametrize(("temperature", "small_task"), [(1, 100), (2, 250), (1e9, 500)])
+def test_temperature_sets_each_tasks_share(uneven, temperature, small_task):
+    epoch = draw_epoch(uneven, temperature, seed=0, epoch=0)
+    assert len(epoch) == 1000 and sum(1 in example.targets for example in epoch) == pytest.approx(small_task, abs=20)
+    assert max(Counter(id(example) for example in epoch if 0 in example.targets).values()) == 1
+    assert list(map(id, epoch)) != list(map(id, draw_epoch(uneven, temperature, seed=0, epoch=1)))
+
+
+@pytest.mark.parametrize("size", [0, 1, 7, 64, 300])
+def test_a_fixed_shape_holds_its_batch_and_ranks_get_equal_loads(uneven, size):
+    examples = draw_epoch(uneven, 1, 0, 0)[:size]
+    shape = Shape.fitting(examples, longest=30)
+    batch = pack(examples, [WS, WS], shape=shape)
+    for sequences in (batch.windows, *(task.sentences for task in batch.tasks)):
+        assert (sequences.offsets[-1], len(sequences.lengths)) == shape[:2] and max(sequences.lengths) <= shape.longest
+    loads = [sum(len(example.pieces.ids) for example in share) for share in balance(examples, 4)]
+    assert np.ptp(loads) <= max((len(example.pieces.ids) for example in examples), default=0)
+
+
+def test_a_held_out_share_is_unseen_by_every_task():
+    tasks, _ = load_tasks(load_config(None, ["tasks.ws.dev=null", "tasks.pos.dev=null"]))
+    held_out = {sentence.text for sentence in tasks["ws"].dev}
+    assert len(held_out) == 26 and held_out == {sentence.text for sentence in tasks["pos"].dev}
+    assert all(
+        len(task.train) == 234 and held_out.isdisjoint(each.text for each in task.train) for task in tasks.values()
+    )
+
+
+def test_new_labels_and_overlap_are_warned_of(tmp_path):
+    (tmp_path / "dev").write_text("水\tB-DRINK\n", encoding="utf-8")
+    _, notes = load_tasks(load_config(None, [f"tasks.ner.dev={tmp_path}/dev", f"tasks.ws.test={SAMPLE}/train.conll"]))
+    assert notes == [
+        "ws test: 260 of 260 sentences are also in the training data",
+        "ner dev: labels that training lacks will count as missed: DRINK",
+    ]
+
+
+def test_too_many_tags_are_refused(tmp_path):
+    (tmp_path / "data").write_text("".join(f"水\tB-T{number}\n\n" for number in range(256)), encoding="utf-8")
+    with pytest.raises(InputError, match="1025 tags; the limit is 1024"):
+        load_tasks(
+            load_config(None, ["tasks.x.kind=ner", f"tasks.x.train={tmp_path}/data", f"tasks.x.dev={tmp_path}/data"])
+        )
+
+
+def test_imports_point_one_way():
+    check = """
+import sys, slgan_mt.cli, slgan_mt.scoring, slgan_mt.data.tasks, slgan_mt.data.batch, slgan_mt.data.sampling
+assert "torch" not in sys.modules
+import slgan_mt.tagging.evaluation, slgan_mt.model.slgan
+assert not {"deepspeed", "ray", "transformers"} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

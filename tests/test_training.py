@@ -1,0 +1,263 @@
+"""Whole runs on the sample, with a tiny encoder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from launch import ROOT, finish, free_port, start
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugin_util import markdown_to_safe_html
+from tiny import SAMPLE, tiny_settings, write_encoder
+from torch.testing import assert_close
+
+from slgan_mt import Tagger
+from slgan_mt.cli import main
+from slgan_mt.config import load_config, load_ds_config
+from slgan_mt.data.sentence import Sentence, Span
+from slgan_mt.errors import InputError
+from slgan_mt.training.board import _error
+from slgan_mt.training.engine import Engine
+from slgan_mt.training.folder import RunFolder
+from slgan_mt.training.run import train
+from slgan_mt.training.trainer import Trainer, lr_factor
+
+TASKS = ("ws", "pos", "ner")
+
+
+@pytest.fixture
+def run(encoder, tmp_path):
+    """Trains in this process. Later calls name the same output."""
+
+    def call(*settings, ds_config="zero2.json"):
+        brief = [
+            *tiny_settings(encoder),
+            f"output={tmp_path / 'run'}",
+            "train.epochs=1",
+            "train.batch_size=64",
+            "train.lr=3e-3",
+        ]
+        return train(load_config(None, [*brief, *settings]), load_ds_config(Path(ds_config)))
+
+    return call
+
+
+def slgan(capsys, *arguments):
+    """The exit status, standard output and standard error of a command."""
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    return stop.value.code, *capsys.readouterr()
+
+
+def events(folder):
+    return EventAccumulator(str(folder / "tensorboard")).Reload()
+
+
+def test_the_launched_run_learns_and_fills_its_folder(trained):
+    folder, output, _ = trained
+    assert {"config.yaml", "metrics.json", "tensorboard", "checkpoints", "model"} <= {
+        path.name for path in folder.iterdir()
+    }
+    metrics = json.loads((folder / "metrics.json").read_bytes())
+    assert metrics["test"]["ws"]["f1"] > 0.6 and metrics["test"]["pos"]["f1"] > 0.4 and metrics["test"]["ner"]["f1"] > 0
+    assert 0 < metrics["test"]["ws"]["r_oov"] < 1
+    assert metrics["test"]["pos"]["gold_words_f1"] > metrics["test"]["pos"]["f1"]
+    assert metrics["test"]["ner/dev"] == metrics["dev"]["ner"]
+    assert set(metrics["test"]["ner"]["labels"]) == {"PER", "LOC", "ORG"}
+    assert f"{100 * metrics['test']['pos']['f1']:.2f}" in output
+    assert load_config(folder / "config.yaml").train.lr == 3e-3
+
+
+def test_tensorboard_shows_both_players(trained):
+    log = events(trained.folder)
+    per_task = ["generator_loss", "crf_loss", "discriminator_out_loss", "discriminator_truth_loss", "gradient_norm"]
+    per_task += ["discriminator_precision", "discriminator_recall", "tokens_per_second"]
+    expected = {f"{name}/{task}" for name in per_task for task in (*TASKS, "total")}
+    expected |= {"learning_rate/encoder", "learning_rate/crf", "dev_f1/mean", "dev_f1/ner", "dev_r_oov/ws"}
+    assert expected <= set(log.Tags()["scalars"])
+    assert {f"dev_errors/{task}/text_summary" for task in TASKS} == set(log.Tags()["tensors"])
+
+    def curve(tag):
+        return torch.tensor([event.value for event in log.Scalars(tag)])
+
+    assert_close(curve("generator_loss/pos"), curve("crf_loss/pos") + 0.5 * curve("discriminator_out_loss/pos"))
+    assert_close(curve("crf_loss/total"), sum(curve(f"crf_loss/{task}") for task in TASKS))
+    for tag in ("crf_loss/total", "discriminator_loss/total"):
+        assert curve(tag)[-3:].mean() < 0.7 * curve(tag)[0]
+
+
+def test_dev_errors_stay_text():
+    text = "[a](http://x) <b>*c*</b>\n# d"
+    html = markdown_to_safe_html(_error(Sentence(text, (), (Span(0, len(text), "X"),)), [], labels=True))
+    assert html.startswith("<pre><code>") and html.count("<") == 4
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_evaluate_repeats_the_runs_scores(trained, capsys, task):
+    status, output, _ = slgan(
+        capsys, "evaluate", trained.folder / "model", SAMPLE / "test.conll", "--task", task, "--json"
+    )
+    assert (status, json.loads(output)) == (0, json.loads((trained.folder / "metrics.json").read_bytes())["test"][task])
+
+
+def test_commands_name_the_cause_without_a_traceback(trained, capsys, tmp_path):
+    for arguments, cause in [
+        (["evaluate", trained.folder, SAMPLE / "test.conll", "--task", "x"], "Its tasks are ws, pos, ner"),
+        (["evaluate", tmp_path, SAMPLE / "test.conll", "--task", "ws"], "Cannot load the model"),
+        (["score", SAMPLE / "test.conll", SAMPLE / "dev.conll", "--kind", "ws"], "differ in sentence 1"),
+        (["train", "train.epoch=1"], "train.epochs"),
+        (["train", f"tasks.ws.dev={tmp_path}/absent", f"output={tmp_path}/run"], "absent"),
+    ]:
+        status, output, errors = slgan(capsys, *arguments)
+        assert (status, output) == (2, "") and cause in errors
+
+
+def test_score_prints_a_table_or_json(capsys, tmp_path):
+    for name, tags in (("gold", "a/NR b/VV"), ("guess", "a/NR b/NV")):
+        (tmp_path / name).write_text(tags + "\n")
+    arguments = ["score", tmp_path / "gold", tmp_path / "guess", "--kind", "pos"]
+    assert json.loads(slgan(capsys, *arguments, "--json")[1])["f1"] == 0.5
+    assert slgan(capsys, *arguments)[1].split()[-6:] == ["all", "50.00", "50.00", "50.00", "50.00", "2"]
+
+
+def test_a_finished_run_prints_its_scores_and_is_left_alone(trained):
+    before = {path: path.stat().st_mtime_ns for path in trained.folder.rglob("*")}
+    output = finish(start("slgan", "train", *trained.settings))
+    assert "has finished" in output and "test ner" in output
+    assert before == {path: path.stat().st_mtime_ns for path in trained.folder.rglob("*")}
+
+
+def test_only_overwrite_replaces_a_run_and_only_once_the_new_one_can_start(run, tmp_path):
+    data = Path(shutil.copy(SAMPLE / "dev.conll", tmp_path))
+    first = run(f"tasks.ws.dev={data}")
+    (tmp_path / "run" / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"train\.seed=0, not 1"):
+        run(f"tasks.ws.dev={data}", "train.seed=1")
+    with pytest.raises(InputError, match=r"gan\.layers"):
+        run("overwrite=true", "gan.layers=9")
+    assert run(f"tasks.ws.dev={data}") == first
+    shutil.copy(SAMPLE / "test.conll", data)
+    with pytest.raises(InputError, match=r"other contents of tasks\.ws\.dev"):
+        run(f"tasks.ws.dev={data}")
+    assert run("overwrite=true", "train.seed=1")["dev"] != first["dev"]
+    assert len(list((tmp_path / "run" / "tensorboard").iterdir())) == 1
+    assert (tmp_path / "run" / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_of_someone_elses_is_never_cleared(run, tmp_path):
+    (tmp_path / "run" / "model").mkdir(parents=True)
+    with pytest.raises(InputError, match="no run made it"):
+        run("overwrite=true")
+
+
+def test_two_runs_cannot_share_a_folder(run, tmp_path):
+    other = RunFolder(load_config(None, [f"output={tmp_path / 'run'}"]))
+    other.begin()
+    with pytest.raises(InputError, match="Another run"):
+        run()
+
+
+@pytest.mark.parametrize("ds_config", ["zero2.json", "zero2_offload.json", "zero3.json"])
+def test_an_interrupted_run_goes_on_to_the_same_model(run, tmp_path, monkeypatch, ds_config):
+    settings = ["train.epochs=2", "train.checkpoint_minutes=0", "train.batch_size=100"]
+    expected = run(*settings, f"output={tmp_path / 'whole'}", ds_config=ds_config)
+    step, taken = Trainer.step, []
+
+    def interrupted(trainer, examples):
+        taken.append(trainer.progress.step)
+        if len(taken) == 5:
+            raise KeyboardInterrupt
+        step(trainer, examples)
+
+    monkeypatch.setattr(Trainer, "step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(*settings, ds_config=ds_config)
+    with pytest.raises(InputError, match="not ZeRO stage 1"):
+        run(*settings, ds_config="zero1.json")
+    assert run(*settings, ds_config=ds_config)["test"] == expected["test"]
+    assert taken == [0, 1, 2, 3, 4, 4, 5]
+    assert_close(*(load_file(tmp_path / name / "model/model.safetensors") for name in ("run", "whole")), rtol=0, atol=0)
+    assert [event.step for event in events(tmp_path / "run").Scalars("crf_loss/total")] == [1, 2, 3, 4, 5, 6]
+
+
+def test_early_stopping_keeps_the_best_epoch(run, tmp_path, monkeypatch, capsys):
+    step = Engine.step
+    # Climbing the loss from the fourth epoch on makes the third the best.
+    factors = iter([1.0] * 15 + [-3.0] * 100)
+    monkeypatch.setattr(Engine, "step", lambda engine, batches, _: step(engine, batches, next(factors)))
+    metrics = run("train.epochs=20", "train.patience=2", "gan.enabled=false")
+    means = [epoch["dev_mean"] for epoch in metrics["epochs"]]
+    assert (metrics["best_epoch"], len(means), max(means)) == (3, 5, means[2])
+    output = slgan(capsys, "evaluate", tmp_path / "run", SAMPLE / "dev.conll", "--task", "ws", "--json")[1]
+    assert json.loads(output) == metrics["dev"]["ws"]
+    assert not any("discriminator" in tag for tag in events(tmp_path / "run").Tags()["scalars"])
+
+
+@pytest.mark.parametrize(
+    ("precision", "ds_config"), [("bf16", "zero2"), ("bf16", "zero2_offload"), ("bf16", "zero3"), ("fp16", "zero2")]
+)
+def test_half_precision_follows_fp32_and_saves_fp32(run, tmp_path, precision, ds_config):
+    from deepspeed.accelerator import get_accelerator
+
+    if precision == "fp16" and not get_accelerator().is_fp16_supported():
+        with pytest.raises(InputError, match="fp16"):
+            run("train.precision=fp16")
+        return
+    curves = []
+    for each in ("fp32", precision):
+        settings = [f"train.precision={each}", f"output={tmp_path / each}", "train.dropout=0", "gan.alpha=0"]
+        run(*settings, ds_config=f"{ds_config}.json")
+        tags = ("crf_loss/total", "discriminator_loss/total", "gradient_norm/total")
+        curves.append([event.value for tag in tags for event in events(tmp_path / each).Scalars(tag)])
+    assert curves[1] == pytest.approx(curves[0], rel=0.03) and curves[1] != curves[0]
+    transitions = load_file(tmp_path / precision / "model/model.safetensors")["heads.0.crf.transitions"]
+    assert transitions.dtype == torch.float32 and not torch.equal(transitions, transitions.bfloat16().float())
+
+
+def test_a_diverging_run_stops_and_says_so(run, tmp_path):
+    broken = write_encoder(tmp_path / "encoder", initializer_range=1e30)
+    with pytest.raises(InputError, match="not finite"):
+        run(f"encoder={broken}")
+    assert not (tmp_path / "run" / "metrics.json").exists()
+
+
+@pytest.mark.parametrize("ds_config", ["zero2.json", "zero3.json"])
+def test_word_units_on_an_encoder_that_runs_padded(run, tmp_path, ds_config):
+    lines = ["Anna PROPN B-PER", "does AUX O", "n't PART O", "know VERB O", "St. PROPN B-LOC", "Ives PROPN I-LOC", ""]
+    (tmp_path / "en.conll").write_text("\n".join(lines * 8))
+    tasks = [
+        f"tasks.{kind}.{key}"
+        for kind in ("pos", "ner")
+        for key in (f"kind={kind}", *(f"{split}={tmp_path}/en.conll" for split in ("train", "dev")))
+    ]
+    encoder = write_encoder(tmp_path / "encoder", "distilbert", hidden_dim=48)
+    settings = ["unit=word", f"encoder={encoder}", "train.batch_size=1", "train.epochs=3", "train.head_lr=0.01"]
+    dev = run(*tasks, *settings, ds_config=ds_config)["dev"]
+    assert dev["ner"]["f1"] == dev["pos"]["gold_words_f1"] == 1 > dev["pos"]["f1"]  # the splitter cuts "St." in two
+    shutil.rmtree(encoder)
+    assert [word["text"] for word in Tagger.from_pretrained(tmp_path / "run")("Anna doesn't")["words"]] == [
+        "Anna",
+        "does",
+        "n't",
+    ]
+
+
+def test_two_nodes_from_a_hostfile(encoder, tmp_path):
+    (tmp_path / "hostfile").write_text("first slots=1\nsecond slots=1\n")
+    flags = [f"--hostfile={tmp_path}/hostfile", "--no_ssh", "--master_addr=127.0.0.1", f"--master_port={free_port()}"]
+    settings = [*tiny_settings(encoder), f"output={tmp_path}/run", "train.epochs=1", "train.checkpoint_minutes=0"]
+    variables = {"DS_ACCELERATOR": "cpu", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    nodes = [
+        start("deepspeed", *flags, f"--node_rank={node}", ROOT / "slgan_mt/train.py", *settings, **variables)
+        for node in (0, 1)
+    ]
+    first, second = map(finish, nodes)
+    assert "on 2 rank(s)" in first and "test ner" in first and "test ner" not in second
+
+
+def test_the_rate_rises_then_falls_and_is_never_zero():
+    assert [lr_factor(step, 6, warmup=0.5) for step in range(6)] == pytest.approx([1 / 3, 2 / 3, 1, 0.75, 0.5, 0.25])
+    assert lr_factor(0, 1, warmup=0) == 1
