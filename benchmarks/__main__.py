@@ -111,7 +111,7 @@ def _race(
 def _write_in_order(settings: Path) -> str:
     workload = Workload(settings)
     blocks = settings.with_name("ner.train.conll").read_text(encoding="utf-8").strip().split("\n\n")
-    ordered = "\n\n".join(blocks[example.targets[0].index] for example in workload.epoch(0))
+    ordered = "\n\n".join(blocks[example.targets[0].sentence] for example in workload.epoch(0))
     settings.with_name("ordered.conll").write_text(ordered + "\n", encoding="utf-8")
     return workload.config.encoder
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from slgan_mt.errors import InputError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Model = Annotated[Path, Argument(help="A model's folder, or its run's.")]
-AsJson = Annotated[bool, Option("--json", help="Print the scores as JSON, in fractions.")]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON, with scores as fractions.")]
 FileFormat = Annotated[Format | None, Option("--format", help="Told from the file if left out.")]
 TagColumn = Annotated[int | None, Option(min=1, help="The tag's column, counted from 1.")]
 Encoding = Annotated[str, Option(help="Such as gbk or big5.")]
@@ -59,11 +60,10 @@ def evaluate(
         blueprint = tagger.blueprint
         if task not in blueprint.tasks:
             raise InputError(f"{model} has no task {task!r}. Its tasks are {', '.join(blueprint.tasks)}.")
-        reading = blueprint.reading[task] | {
-            key: value for key, value in dict(column=column, join=join).items() if value is not None
-        }
+        column = column or blueprint.reading[task]["column"]
+        join = blueprint.reading[task]["join"] if join is None else join
         corpus = read_labelled(
-            Source(file, blueprint.tasks[task].kind, blueprint.unit, file_format, encoding=encoding, **reading)
+            Source(file, blueprint.tasks[task].kind, blueprint.unit, file_format, column, encoding, join)
         )
         report.warn(corpus.notes)
         outcome = Evaluation(blueprint, {task: TestSet(task, corpus.sentences)}, tagger.device).run(tagger)
@@ -88,6 +88,32 @@ def score(
         Source(path, kind, format=file_format, column=column, encoding=encoding) for path in (gold, predicted)
     )
     _print_scores(score_files(answers, guesses, Source(train, kind, encoding=encoding) if train else None), as_json)
+
+
+@app.command()
+def check(
+    files: list[Path],
+    kind: Annotated[Kind, Option()],
+    as_json: AsJson = False,
+    file_format: FileFormat = None,
+    column: TagColumn = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Show what is read from labelled files, with any warnings."""
+    from slgan_mt.data.readers import read
+
+    corpora = [
+        read(Source(path, kind, format=file_format, column=column, encoding=encoding), cache=False) for path in files
+    ]
+    notes = [note for corpus in corpora for note in corpus.notes]
+    sentences = [sentence for corpus in corpora for sentence in corpus.sentences]
+    labels = Counter(span.label for sentence in sentences for span in sentence.spans or ())
+    report.warn(notes)
+    if as_json:
+        print(json.dumps({"sentences": len(sentences), "spans": labels.total(), "labels": labels, "warnings": notes}))
+    else:
+        print(f"{len(sentences)} sentences, {labels.total()} spans")
+        print(*(f"{count:9} {label}" for label, count in labels.most_common()), sep="\n")
 
 
 def _print_scores(scores: dict[str, Any], as_json: bool) -> None:

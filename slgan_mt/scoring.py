@@ -1,7 +1,7 @@
 """Precision, recall and F1 of spans, which match by position and label. docs/scores.md has the definitions."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Container, Iterable, Sequence
 from itertools import accumulate, zip_longest
 from typing import Any
 
@@ -15,7 +15,7 @@ EXCERPT = 15  # characters shown of two texts that differ
 
 
 def score(
-    gold: Sequence[Sentence], predicted: Sequence[Sequence[Span]], kind: Kind, known_words: Set[str] | None = None
+    gold: Sequence[Sentence], predicted: Sequence[Sequence[Span]], kind: Kind, known_words: Container[str] | None = None
 ) -> dict[str, Any]:
     gold_labels: list[str] = []
     predicted_labels: list[str] = []

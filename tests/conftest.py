@@ -50,7 +50,8 @@ def use_kernels(monkeypatch):
     def switch(enabled):
         if enabled:
             pytest.importorskip("triton")
-        monkeypatch.setattr(hardware, "runs_kernels", lambda device: enabled)
+        monkeypatch.setattr(hardware, "_supports_triton", lambda device: enabled)
+        monkeypatch.setattr(hardware, "plain_devices", set())
 
     return switch
 

@@ -40,7 +40,8 @@ def test_a_bad_setting_fails_at_once(setting, message):
 
 def test_paths_are_relative_to_where_they_are_written(tmp_path, monkeypatch):
     (tmp_path / "runs/bert").mkdir(parents=True)
-    text = "\ufeffencoder: bert\r\ntasks:\r\n  词: {kind: ws, train: a.txt, dev: 2024, test: {x: c.txt}}\r\ntrain: {lr: 5e-5}\r\ngan:\r\n"
+    text = "\ufeffencoder: bert\r\ntasks:\r\n  词: {kind: ws, train: a.txt, dev: 2024, test: {x: c.txt}}\r\n"
+    text += "train: {lr: 5e-5}\r\ngan:\r\n"
     (tmp_path / "runs/my.yaml").write_bytes(text.encode())
     monkeypatch.chdir(tmp_path)
     config = load_config(Path("runs/my.yaml"), ["tasks.词.test.y=d.txt"])

@@ -145,7 +145,7 @@ def test_shared_sentences_merge_and_repeats_stay(speller):
     first, second = segmented(["山", "水"]), segmented(["天地"])
     views = [View([first, segmented(["山水"])], WS, "labels"), View([second, first], WS, "labels")]
     examples = build_examples(views, "char", speller)
-    assert [{view: target.index for view, target in each.targets.items()} for each in examples] == [
+    assert [{view: target.sentence for view, target in each.targets.items()} for each in examples] == [
         {0: 0, 1: 1},
         {0: 1},
         {1: 0},

@@ -1,5 +1,7 @@
 """Each Triton kernel against its plain twin. The CRF's are in test_crf.py."""
 
+from importlib import import_module
+
 import pytest
 import torch
 from tiny import EXACT, sequences, tiny_run, training_batch
@@ -7,10 +9,11 @@ from torch.testing import assert_close
 
 from slgan_mt.data.batch import Shape
 from slgan_mt.model.encoder import EncoderSizes, Layer
-from slgan_mt.model.hardware import to_device
+from slgan_mt.model.hardware import runs_kernels, to_device
 from slgan_mt.model.ops import attend
 from slgan_mt.training.flat import FlatModel
 from slgan_mt.training.optimizer import _plain_update
+from slgan_mt.training.preflight import check_fast_path
 
 pytest.importorskip("triton")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -106,6 +109,29 @@ def test_the_whole_fast_path_gives_the_plain_loss_and_gradients(encoder, device,
         loss, measures = model(to_device(training_batch(examples, blueprint, shape), device))
         results.append([loss, measures, *torch.autograd.grad(loss, list(model.parameters()))])
     assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "fault", "reason"),
+    [
+        ("layer", "attention_backward", lambda result: result, None),
+        ("layer", "attention_backward", lambda result: result.flip(0), "gradient of generator.encoder"),
+        ("crf", "gradients", lambda result: (result[0], result[1] * torch.nan), "gradient of generator.heads.0.crf"),
+        ("layer", "attention_forward", lambda result: 1 / 0, "failed with ZeroDivisionError"),
+    ],
+)
+def test_a_run_leaves_kernels_that_disagree(
+    encoder, device, use_kernels, monkeypatch, capsys, module, function, fault, reason
+):
+    config, model, blueprint, examples = tiny_run(encoder, "train.precision=fp32", "train.cuda_graphs=false")
+    kernels = import_module(f"slgan_mt.model.kernels.{module}")
+    sound = getattr(kernels, function)
+    monkeypatch.setattr(kernels, function, lambda *arguments: fault(sound(*arguments)))
+    use_kernels(True)
+    shortest = min(examples, key=lambda example: len(example.units.texts))
+    check_fast_path(model, training_batch([shortest], blueprint), config.train, device)
+    assert runs_kernels(device) == (reason is None)
+    assert (reason or "") in capsys.readouterr().err
 
 
 @needs_gpu

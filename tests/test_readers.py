@@ -152,8 +152,13 @@ def test_raw_text_that_the_tokens_do_not_spell_is_reported():
     assert texts("# text = Loin\n" + FRENCH_CONLLU, "ws") == ["Près des 10 000."]
 
 
+def test_a_text_comment_that_only_spaces_out_the_words_is_no_raw_text():
+    assert texts("# text = 我 喜欢\n" + CHINESE_CONLLU, "ws") == ["我喜欢", "好"]
+    assert texts("# text = 비가 온다\n" + word(1, "비가") + word(2, "온다"), "ws") == ["비가 온다"]
+
+
 def test_doubtful_files_are_reported():
-    assert "gives the segmentation away" in corpus(("# text = 我 喜欢\n" + CHINESE_CONLLU) * 50, "ws").notes[0]
+    assert "gives the segmentation away" in corpus(CHINESE_CONLLU * 50, "ws", join=" ").notes[0]
     assert "single token" in corpus("我/r\n喜欢/v\n\n" * 50, "pos").notes[0]
 
 

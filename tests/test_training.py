@@ -123,6 +123,13 @@ def test_score_prints_a_table_or_json(capsys, tmp_path):
     assert slgan(capsys, *arguments)[1].split()[-6:] == ["all", "50.00", "50.00", "50.00", "50.00", "2"]
 
 
+def test_check_counts_what_was_read(capsys):
+    result = json.loads(
+        slgan(capsys, "check", SAMPLE / "dev.conll", SAMPLE / "test.conll", "--kind", "ner", "--json")[1]
+    )
+    assert (result["sentences"], result["spans"], result["labels"]["PER"]) == (80, 90, 21)
+
+
 def test_a_finished_run_prints_its_scores_and_is_left_alone(trained):
     before = {path: path.stat().st_mtime_ns for path in trained.folder.rglob("*")}
     output = finish(start("slgan", "train", *trained.settings))

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 from slgan_mt.config import SAMPLE_CONFIG, load_config
 from slgan_mt.data.batch import Sequences, pack
+from slgan_mt.data.examples import count_labelled
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.training.assembly import assemble
 
@@ -56,9 +57,7 @@ def tiny_run(encoder, *settings):
 
 
 def training_batch(examples, blueprint, shape=None):
-    tasks = range(len(blueprint.tasks))
-    labelled = [sum(each.targets[task].labelled for each in examples if task in each.targets) for task in tasks]
-    return pack(examples, list(blueprint.tasks.values()), labelled, shape)
+    return pack(examples, list(blueprint.tasks.values()), count_labelled(examples, len(blueprint.tasks)), shape)
 
 
 def sequences(lengths, device):

@@ -20,7 +20,7 @@ class View(NamedTuple):
 
 
 class Target(NamedTuple):
-    index: int  # of the sentence in its view
+    sentence: int  # its index in the view
     given: Ints  # the code of each unit, as the decoder knows it
     gold: Ints  # the same, narrowed to the gold tag in training
     labelled: int  # units with a single gold tag
@@ -50,6 +50,10 @@ def build_examples(views: Sequence[View], unit: Unit, speller: Speller) -> list[
                 examples[key] = Example(units, speller(units))
             examples[key].targets[number] = _target(view, index, examples[key].units)
     return list(examples.values())
+
+
+def count_labelled(examples: Sequence[Example], views: int) -> list[int]:
+    return [sum(each.targets[view].labelled for each in examples if view in each.targets) for view in range(views)]
 
 
 def _target(view: View, index: int, units: Units) -> Target:

@@ -78,8 +78,8 @@ class Speller:
             return _Spelling(ids, ids, joins_next=False)
         prefix = getattr(self.tokenizer.model, "continuing_subword_prefix", None) or ""
         inner = self.tokenizer.token_to_id(prefix + self._normalized(form).strip())
-        continues = inner is not None and inner not in self._unusable and self._is_one_word("a" + form)
-        return _Spelling(ids, [inner] if continues else ids, self._is_one_word(form + "a"))
+        stands_alone = inner in self._unusable or not self._is_one_word("a" + form)
+        return _Spelling(ids, ids if inner is None or stands_alone else [inner], self._is_one_word(form + "a"))
 
     def _normalized(self, text: str) -> str:
         return self.tokenizer.normalizer.normalize_str(text) if self.tokenizer.normalizer else text

@@ -48,7 +48,7 @@ def span_probability(
 
 
 def loss_and_path(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) -> tuple[Tensor, Tensor]:
-    """From emissions [2, units, tags], masked as given and as gold: each sequence's loss, and the best path as given."""
+    """From emissions [2, units, tags], masked as given and as gold: each sequence's loss, and the best path."""
     given, gold = log_partition(emissions, scores, sequences)
     return given - gold, best_path(emissions[0], scores, sequences)
 
@@ -89,4 +89,5 @@ class _LogPartition(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, Tensor, None]:
         emissions, scores, messages = ctx.saved_tensors
-        return *_backend(emissions).gradients(emissions, scores, ctx.sequences, messages, weights), None
+        d_emissions, d_scores = _backend(emissions).gradients(emissions, scores, ctx.sequences, messages, weights)
+        return d_emissions, d_scores, None

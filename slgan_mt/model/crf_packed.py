@@ -68,7 +68,8 @@ def best_path(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) -
     )
     # Walking back recomputes the one column that each step needs, which is cheaper than keeping every argmax.
     into = transitions.T.contiguous()
-    onward, tags = scores[-1], []
+    onward = scores[-1]
+    tags: list[Tensor] = []
     for state in (incoming + emissions)[order.from_end].split(order.running):
         tags.append((state + (onward[: len(state)] if tags else onward)).argmax(-1))
         onward = into[tags[-1]]

@@ -58,4 +58,5 @@ class Generator(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder = encoder
-        self.heads = nn.ModuleList(TagHead(encoder.width, tags, dropout_rate, reference_crf) for tags in tasks.values())
+        self.by_task = {name: TagHead(encoder.width, tags, dropout_rate, reference_crf) for name, tags in tasks.items()}
+        self.heads = nn.ModuleList(self.by_task.values())  # numbered, since a task's name may be no attribute's

@@ -26,9 +26,16 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return _DTYPES[precision if precision != "auto" else "bf16" if has_bf16(device) else "fp32"]
 
 
-@cache
+plain_devices: set[torch.device] = set()  # kept off the kernels, though they could run them
+
+
 def runs_kernels(device: torch.device) -> bool:
-    """Triton supports NVIDIA cards from Ampere on. Everything else takes the plain torch path."""
+    return device not in plain_devices and _supports_triton(device)
+
+
+@cache
+def _supports_triton(device: torch.device) -> bool:
+    """NVIDIA cards from Ampere on. Everything else takes the plain torch path."""
     return device.type == "cuda" and not torch.version.hip and has_bf16(device) and find_spec("triton") is not None
 
 
@@ -57,7 +64,7 @@ def to_device(batch: Batch[Ints], device: torch.device) -> Batch[Tensor]:
 
 
 class Lane:
-    """A branch of the CUDA graph being recorded, for work that can run beside the main line. Otherwise it does nothing."""
+    """A branch of the CUDA graph being recorded, for work beside the main line. With no recording it is no branch."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         recording = device.type == "cuda" and torch.cuda.is_current_stream_capturing()

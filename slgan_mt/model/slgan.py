@@ -30,8 +30,9 @@ class Slgan(nn.Module):
         self.generator, self.judge_encoder, self.lambda_ = generator, judge_encoder, gan.lambda_
         self.judges = nn.ModuleList()
         if judge_encoder is not None:
-            tag_counts = [head.get_submodule("crf").num_tags for head in generator.heads]
-            self.judges.extend(JudgeHead(judge_encoder.width, count, gan) for count in tag_counts)
+            self.judges.extend(
+                JudgeHead(judge_encoder.width, head.crf.num_tags, gan) for head in generator.by_task.values()
+            )
         self.task_weights = list(task_weights)
 
     def forward(self, batch: Batch[Tensor]) -> tuple[Tensor, Tensor]:

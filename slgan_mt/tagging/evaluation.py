@@ -64,5 +64,5 @@ class Evaluation:
         for group, batch, path in zip(self._groups, self._batches, paths, strict=True):
             members = [example for example in group if number in example.targets]
             for example, tags in zip(members, np.split(path, batch.tasks[number].sentences.offsets[1:]), strict=False):
-                predicted[example.targets[number].index] = view.tags.to_spans(example.units, tags)
+                predicted[example.targets[number].sentence] = view.tags.to_spans(example.units, tags)
         return predicted

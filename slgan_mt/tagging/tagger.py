@@ -38,7 +38,6 @@ class Tagger:
         placed = {name: weight.to(device, dtypes[name]) for name, weight in weights.items()}
         self.generator.load_state_dict(placed, assign=True)
         self.generator.to(device)
-        self.heads: dict[str, TagHead] = dict(zip(blueprint.tasks, self.generator.heads, strict=True))  # type: ignore[arg-type]
 
     @classmethod
     def from_pretrained(cls, folder: str | Path, device: str | None = None, precision: str = "auto") -> "Tagger":
@@ -52,7 +51,7 @@ class Tagger:
         features = self.generator.encoder(placed)
         paths = []
         for name, view in zip(tasks, placed.tasks, strict=True):
-            head = self.heads[name]
+            head = self.generator.by_task[name]
             paths.append(
                 crf.best_path(head.emissions(head.logits(features, view), view.codes[0]), head.scores(), view.sentences)
             )
@@ -76,7 +75,7 @@ class Tagger:
             build_examples(views, blueprint.unit, blueprint.speller), token_budget(self.device)
         ):
             for example, layers in zip(examples, self._tag(examples, chosen), strict=True):
-                _fill(results[example.targets[0].index], layers)
+                _fill(results[example.targets[0].sentence], layers)
         return results
 
     @torch.inference_mode()
@@ -90,7 +89,7 @@ class Tagger:
             codes = view.codes[0]
             if tags.kind == "pos" and word_starts is not None:  # parts of speech agree with the segmentation
                 codes = torch.full_like(codes, tags.continuing).index_fill_(0, word_starts, tags.opening)
-            path, firsts, scores = self._decode(self.heads[name], tags, features, view, codes)
+            path, firsts, scores = self._decode(self.generator.by_task[name], tags, features, view, codes)
             word_starts = firsts if tags.kind == "ws" else word_starts
             remaining = iter(scores)
             for layer, example, own in zip(

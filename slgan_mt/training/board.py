@@ -25,7 +25,8 @@ class Board:
         )
 
     def training(self, reading: Reading) -> None:
-        config, scalars = self._config, {}
+        config = self._config
+        scalars: dict[str, float] = {}
         totals: dict[str, float] = dict.fromkeys(MEASURES, 0.0)
         for (name, task), row, labelled in zip(
             config.tasks.items(), reading.measures.tolist(), reading.labelled.T, strict=True

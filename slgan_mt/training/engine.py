@@ -15,21 +15,20 @@ from slgan_mt.data.batch import Batch
 from slgan_mt.data.units import Ints
 from slgan_mt.errors import InputError
 from slgan_mt.model import hardware
-from slgan_mt.model.encoder import Layer, PackedEncoder
+from slgan_mt.model.encoder import Layer
 from slgan_mt.model.generator import TagHead
 from slgan_mt.model.slgan import Slgan
 from slgan_mt.training.flat import FlatModel, aligned_size
+from slgan_mt.training.graphs import replayable
 from slgan_mt.training.optimizer import ShardAdamW, divide_model
 from slgan_mt.training.ranks import Ranks
 
 
 class Engine:
-    def __init__(
-        self, model: Slgan, tasks: Sequence[str], settings: TrainConfig, ds_config: dict[str, Any], ranks: Ranks
-    ) -> None:
+    def __init__(self, model: Slgan, settings: TrainConfig, ds_config: dict[str, Any], ranks: Ranks) -> None:
         self.model, self.device, self.stage = model, ranks.device, ds_config["zero_optimization"]["stage"]
         self.dtype = hardware.choose_dtype(settings.precision, ranks.device)
-        parts = divide_model(model, tasks, settings)
+        parts = divide_model(model, settings)
         self._members = [parameter for part in parts for parameter in part.parameters]
         self._flat = FlatModel(model, self._members, settings.accumulation > 1) if self.stage < 3 else None
         self.optimizer = ShardAdamW([self._flat.weights] if self._flat else self._members, parts, settings.clip, ranks)
@@ -45,8 +44,7 @@ class Engine:
         except ValueError as error:
             raise InputError(f"DeepSpeed refuses its settings: {error}") from None
 
-        packed = isinstance(model.generator.encoder, PackedEncoder) and settings.crf == "packed"
-        self.graphs = settings.cuda_graphs and packed and self.stage < 3 and hardware.runs_kernels(ranks.device)
+        self.graphs = self.stage < 3 and replayable(model, settings, ranks.device)
         if self._flat:
             self._flat.bind(self.graphs)
             shard = self._engine.optimizer.partition_size[0]

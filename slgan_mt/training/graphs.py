@@ -6,9 +6,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from slgan_mt.config import TrainConfig
 from slgan_mt.data.batch import Batch
 from slgan_mt.data.units import Ints
-from slgan_mt.model.hardware import from_buffer, to_buffer
+from slgan_mt.model.encoder import PackedEncoder
+from slgan_mt.model.hardware import from_buffer, runs_kernels, to_buffer
+from slgan_mt.model.slgan import Slgan
+
+
+def replayable(model: Slgan, settings: TrainConfig, device: torch.device) -> bool:
+    """Only the kernels take their lengths from the device; all other paths read them on the host."""
+    packed = isinstance(model.generator.encoder, PackedEncoder) and settings.crf == "packed"
+    return settings.cuda_graphs and packed and device.type == "cuda" and runs_kernels(device)
 
 
 class _Recording(NamedTuple):

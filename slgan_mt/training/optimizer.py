@@ -4,7 +4,7 @@ DeepSpeed's own clipping copies the gradient to float64 and waits for the device
 clipping happens inside the update, and the host never waits.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ class Part(NamedTuple):
     parameters: list[nn.Parameter]
 
 
-def divide_model(model: Slgan, tasks: Iterable[str], settings: TrainConfig) -> list[Part]:
+def divide_model(model: Slgan, settings: TrainConfig) -> list[Part]:
     def parts(owner: str, lr: float, parameters: Iterable[nn.Parameter]) -> list[Part]:
         listed = list(parameters)
         matrices = Part(owner, lr, settings.weight_decay, [each for each in listed if each.ndim > 1])
@@ -38,12 +38,12 @@ def divide_model(model: Slgan, tasks: Iterable[str], settings: TrainConfig) -> l
     result = parts("shared/encoder", settings.lr, model.generator.encoder.parameters())
     if model.judge_encoder is not None:
         result += parts("shared/discriminator_encoder", settings.lr, model.judge_encoder.parameters())
-    for index, task in enumerate(tasks):
-        heads = nn.ModuleList([model.generator.heads[index], *model.judges[index : index + 1]])
+    for index, (task, head) in enumerate(model.generator.by_task.items()):
+        heads = nn.ModuleList([head, *model.judges[index : index + 1]])
         result += parts(
             task, settings.head_lr, (each for name, each in heads.named_parameters() if ".crf." not in name)
         )
-        result.append(Part(task, settings.crf_lr, 0.0, list(heads.get_submodule("0.crf").parameters())))
+        result.append(Part(task, settings.crf_lr, 0.0, list(head.crf.parameters())))
     return result
 
 
@@ -72,15 +72,22 @@ class ShardAdamW(torch.optim.Optimizer):
         self.squared_norms = self.ranks.sum(torch.stack([gradient @ gradient for gradient in gradients]))
         norm = self.squared_norms.sum().sqrt()
         divisor = (norm / (self.clip or torch.inf)).clamp(min=1)  # not finite if the gradient is not: no update then
-        update = _plain_update
-        if hardware.runs_kernels(weights.device):
-            from slgan_mt.model.kernels.adamw import adamw_update as update
+        update = choose_update(weights.device)
         for part, place, gradient in zip(self.parts, self._slices, gradients, strict=True):
             if len(gradient):
                 update(
                     weights[place], gradient, state["exp_avg"][place], state["exp_avg_sq"][place], divisor,
-                    step=state["step"], lr=group["lr"] * part.lr, weight_decay=part.weight_decay, betas=BETAS, eps=EPSILON,
+                    step=state["step"], lr=group["lr"] * part.lr, weight_decay=part.weight_decay,
+                    betas=BETAS, eps=EPSILON,
                 )  # fmt: skip
+
+
+def choose_update(device: torch.device) -> Callable[..., None]:
+    if hardware.runs_kernels(device):
+        from slgan_mt.model.kernels.adamw import adamw_update
+
+        return adamw_update
+    return _plain_update
 
 
 def _plain_update(

@@ -10,11 +10,13 @@ from typing import Any
 import torch
 
 from slgan_mt.config import RunConfig
-from slgan_mt.data.batch import Shape, pack
-from slgan_mt.data.examples import Example
+from slgan_mt.data.batch import Batch, Shape, pack
+from slgan_mt.data.examples import Example, count_labelled
 from slgan_mt.data.sampling import balance, draw_epoch
 from slgan_mt.data.tasks import Task
+from slgan_mt.data.units import Ints
 from slgan_mt.errors import InputError
+from slgan_mt.model.hardware import runs_kernels
 from slgan_mt.report import ProgressBar
 from slgan_mt.tagging.evaluation import Evaluation, Outcome, Scores, TestSet
 from slgan_mt.tagging.store import Weights, load_model, save_model
@@ -23,7 +25,9 @@ from slgan_mt.training.assembly import assemble
 from slgan_mt.training.board import Board
 from slgan_mt.training.engine import Engine
 from slgan_mt.training.folder import RunFolder
+from slgan_mt.training.graphs import replayable
 from slgan_mt.training.meter import Meter
+from slgan_mt.training.preflight import check_fast_path
 from slgan_mt.training.ranks import Ranks
 
 
@@ -50,7 +54,12 @@ class Trainer:
     ) -> None:
         self.config, self.settings, self.tasks, self.folder, self.ranks = config, config.train, tasks, folder, ranks
         model, self.blueprint, self.examples = assemble(config, tasks)
-        self.engine = Engine(model, list(tasks), config.train, ds_config, ranks)
+        self._longest = max(max(len(example.units.texts), *example.pieces.windows) for example in self.examples)
+        if runs_kernels(ranks.device):
+            first = draw_epoch(self.examples, config.train.temperature, config.train.seed, 0)[: config.train.batch_size]
+            micro_batches, _ = self._share(first, fixed_shapes=replayable(model, config.train, ranks.device))
+            check_fast_path(model, micro_batches[0], config.train, ranks.device)
+        self.engine = Engine(model, config.train, ds_config, ranks)
         self.dev = Evaluation(
             self.blueprint, {name: TestSet(name, task.dev) for name, task in tasks.items()}, ranks.device
         )
@@ -59,7 +68,6 @@ class Trainer:
         self.progress = Progress(
             layout=f"ZeRO stage {self.engine.stage} on {ranks.count} rank(s) in {self.engine.dtype}"
         )
-        self._longest = max(max(len(example.units.texts), *example.pieces.windows) for example in self.examples)
         self._best_weights: Weights = {}
         self._meter = Meter(ranks)
 
@@ -89,18 +97,21 @@ class Trainer:
 
     def step(self, examples: Sequence[Example]) -> None:
         """One update on a global batch, of which this rank takes its share."""
-        settings, tag_sets, step = self.settings, list(self.blueprint.tasks.values()), self.progress.step
-        labelled = [
-            sum(example.targets[task].labelled for example in examples if task in example.targets)
-            for task in range(len(tag_sets))
-        ]
-        shares = balance(examples, self.ranks.count * settings.accumulation)[self.ranks.rank :: self.ranks.count]
-        shapes = [Shape.fitting(share, self._longest) if self.engine.graphs else None for share in shares]
-        micro_batches = [pack(share, tag_sets, labelled, shape) for share, shape in zip(shares, shapes, strict=True)]
-        self.ranks.seed(settings.seed, step)
-        measures = self.engine.step(micro_batches, lr_factor(step, self.total_steps, settings.warmup))
-        self._meter.add(measures, sum(len(example.pieces.ids) for example in examples), labelled)
+        micro_batches, labelled = self._share(examples, fixed_shapes=self.engine.graphs)
+        self.ranks.seed(self.settings.seed, self.progress.step)
+        factor = lr_factor(self.progress.step, self.total_steps, self.settings.warmup)
+        self._meter.add(
+            self.engine.step(micro_batches, factor), sum(len(each.pieces.ids) for each in examples), labelled
+        )
         self.progress.step += 1
+
+    def _share(self, examples: Sequence[Example], fixed_shapes: bool) -> tuple[list[Batch[Ints]], list[int]]:
+        """This rank's micro-batches, and each task's labelled units in the whole batch."""
+        ranks, tag_sets = self.ranks, list(self.blueprint.tasks.values())
+        labelled = count_labelled(examples, len(tag_sets))
+        shares = balance(examples, ranks.count * self.settings.accumulation)[ranks.rank :: ranks.count]
+        shapes = [Shape.fitting(share, self._longest) if fixed_shapes else None for share in shares]
+        return [pack(share, tag_sets, labelled, shape) for share, shape in zip(shares, shapes, strict=True)], labelled
 
     def _train_epoch(self) -> dict[str, float]:
         progress, size = self.progress, self.settings.batch_size

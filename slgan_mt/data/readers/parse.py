@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
+import regex
+
 from slgan_mt.data.readers.columns import choose_tags
 from slgan_mt.data.readers.conll import read_conll
 from slgan_mt.data.readers.conllu import read_conllu
-from slgan_mt.data.readers.corpus import NO_TAG, Corpus, Record, count_note
+from slgan_mt.data.readers.corpus import NO_TAG, Corpus, Record, count_note, first_tokens, share
 from slgan_mt.data.readers.formats import tell_format
 from slgan_mt.data.readers.lines import decode
 from slgan_mt.data.readers.offsets import place_spans, place_tokens
@@ -16,11 +18,14 @@ from slgan_mt.data.sentence import Sentence, Source
 from slgan_mt.errors import InputError
 
 READERS = {"conllu": read_conllu, "conll": read_conll, "segmented": read_segmented}
+UNSPACED_SCRIPT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]")  # Thai and kin
 MANY = 100  # too many for chance
 
 
 def parse(data: bytes, source: Source) -> Corpus:
     records = _records(decode(data, source), source)
+    if source.unit == "char" and _texts_are_segmented(records):
+        records = [record._replace(texts=()) for record in records]
     all_tags = choose_tags(records, source)
     decoder = Decoder(set(chain.from_iterable(all_tags)), source)
     join = source.join if source.join is not None else " " if source.unit == "word" else ""
@@ -54,6 +59,14 @@ def _records(lines: list[str], source: Source) -> list[Record]:
     if not (records := [record for record in records if any(map(str.strip, record.tokens))]):
         raise InputError(f"{source.path}: is empty, or holds no sentence; check the path")
     return records
+
+
+def _texts_are_segmented(records: list[Record]) -> bool:
+    """Whether `# text` is only the tokens with spaces between, in a script that is written without them."""
+    texts = [(record.texts[0], " ".join(record.tokens)) for record in records if record.texts]
+    if not texts or any(text.split() != tokens.split() for text, tokens in texts):
+        return False
+    return share(map(UNSPACED_SCRIPT.search, first_tokens(records))) > 0.5
 
 
 def _is_labelled(record: Record, tags: Sequence[str]) -> bool:

@@ -44,13 +44,13 @@ class FusedLayer(torch.autograd.Function):
     def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         qkv_weight, mix_weight, mix_gain, up_weight, down_weight, down_gain = saved[:6]
-        hidden, qkv, context, totals, middle, *mix_statistics = saved[6:13]
-        inner, active, *down_statistics = saved[13:]
+        hidden, qkv, context, totals, middle, mixed, mix_scale = saved[6:13]
+        inner, active, final, final_scale = saved[13:]
         windows, rate, seeds = ctx.settings
         lane = Lane("weights", hidden.device)
 
         d_down, d_middle, down_sums = add_norm_backward(
-            d_output.contiguous(), *down_statistics, down_gain, rate, seeds[2]
+            d_output.contiguous(), final, final_scale, down_gain, rate, seeds[2]
         )
         with lane.branch():
             down_gradients = d_down.T @ active, *down_sums.sum(0).to(hidden.dtype)
@@ -59,7 +59,7 @@ class FusedLayer(torch.autograd.Function):
             up_gradients = d_inner.T @ middle, d_inner.sum(0)
         d_middle.addmm_(d_inner, up_weight)
 
-        d_mix, d_hidden, mix_sums = add_norm_backward(d_middle, *mix_statistics, mix_gain, rate, seeds[1])
+        d_mix, d_hidden, mix_sums = add_norm_backward(d_middle, mixed, mix_scale, mix_gain, rate, seeds[1])
         with lane.branch():
             mix_gradients = d_mix.T @ context.flatten(1), *mix_sums.sum(0).to(hidden.dtype)
         d_qkv = attention_backward(d_mix @ mix_weight, qkv, context, totals, windows, rate, seeds[0]).flatten(1)
