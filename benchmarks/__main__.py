@@ -57,7 +57,9 @@ def main(
                 results |= _race(contender, group, paths, flair, whole=group is not brief)
         _print_table(cases, paths, results, peak)
         if "crf" in names:
-            _print_crf(Workload(write_case(Case("mix", 64, 8, {}), corpora.resolve(), encoder, Path(scratch, "crf"))))
+            _print_crf(
+                Workload(write_case(Case("mix", 64, 1, {"slgan": 1}), corpora.resolve(), encoder, Path(scratch, "crf")))
+            )
 
 
 def _race(
@@ -68,7 +70,7 @@ def _race(
         command = ["deepspeed", "--num_accelerators=1", "slgan_mt/train.py", "--ds_config", "ds_configs/zero2.json"]
         command += ["--config", settings, f"train.epochs={epochs}", f"output={settings.with_name('slgan')}"]
     elif contender == "C":
-        encoder = _write_in_order(settings)
+        encoder = _write_in_order(settings, epochs - 1)
         command = [
             flair,
             "benchmarks/flair_tagger.py",
@@ -108,10 +110,10 @@ def _race(
     return results
 
 
-def _write_in_order(settings: Path) -> str:
+def _write_in_order(settings: Path, epoch: int) -> str:
     workload = Workload(settings)
     blocks = settings.with_name("ner.train.conll").read_text(encoding="utf-8").strip().split("\n\n")
-    ordered = "\n\n".join(blocks[example.targets[0].sentence] for example in workload.epoch(0))
+    ordered = "\n\n".join(blocks[example.targets[0].sentence] for example in workload.epoch(epoch))
     settings.with_name("ordered.conll").write_text(ordered + "\n", encoding="utf-8")
     return workload.config.encoder
 

@@ -6,13 +6,16 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import regex
 import yaml
 
 from slgan_mt.data.readers import read
+from slgan_mt.data.sampling import draw_epoch
 from slgan_mt.data.sentence import Kind, Source
 
 Tagged = list[tuple[str, str]]  # a sentence's characters with their BIOES tags
+Row = dict[Kind, Tagged]
 LONGEST = 510  # the baselines cannot read past one window
 
 
@@ -42,13 +45,11 @@ CASES = {
         Case("two_minutes", 64, 125, _every(100)),
     ],
     "cpu": [
-        Case("resume", 32, 8, _every(1, "A", "A-grouped", "B", "C")),
-        Case("resume", 16, 4, _every(1, "A")),
-        Case("resume", 64, 2, _every(1, "A")),
-        Case("mix", 16, 4, _every(1, "A")),
-        Case("pd199801", 16, 2, _every(1, "A")),
-        Case("one_task", 32, 4, _every(1)),
-        Case("three_tasks", 32, 4, _every(1)),
+        Case("resume", 32, 5, _every(2, "A", "A-grouped", "B", "C")),
+        *(Case(corpus, size, 64 // size, _every(2, "A")) for corpus in ("resume", "mix") for size in (16, 64)),
+        Case("pd199801", 16, 1, _every(2, "A")),
+        Case("one_task", 32, 3, _every(2)),
+        Case("three_tasks", 32, 3, _every(2)),
         Case("two_minutes", 32, 6, _every(3)),
     ],
 }
@@ -57,10 +58,10 @@ CASES = {
 def write_case(case: Case, corpora: Path, encoder: str, folder: Path) -> Path:
     """Write the case's files, with dev and test each an eighth of train, and return the path of its settings."""
     rows = _corpus(case.corpus, corpora)
-    rows = random.Random(0).sample(rows, len(rows))
     size = min(case.batch_size * case.batches, len(rows))
     # Dev and test are only timed, so they may repeat training sentences.
-    splits = {"train": rows[:size], "dev": rows[-size // 8 :], "test": rows[-size // 4 : -size // 8]}
+    others = random.Random(-1).sample(rows, size // 4)
+    splits = {"train": _typical_sample(rows, size, case), "dev": others[::2], "test": others[1::2]}
     folder.mkdir(parents=True, exist_ok=True)
     tasks = {}
     for kind in sorted({kind for row in rows for kind in row}):
@@ -73,14 +74,33 @@ def write_case(case: Case, corpora: Path, encoder: str, folder: Path) -> Path:
     return folder / "run.yaml"
 
 
-def _corpus(name: str, corpora: Path) -> list[dict[Kind, Tagged]]:
+def _typical_sample(rows: list[Row], size: int, case: Case) -> list[Row]:
+    """Of 200 random samples, the one nearest their mean in tokens, and in padded tokens during its last epoch.
+
+    How much a few random batches pad is mostly luck, and the baselines' time follows it.
+    """
+    order = draw_epoch(range(size), 1.0, 0, case.epochs["slgan"] - 1)
+    # The trainer lists sentences task by task.
+    samples = [sorted(random.Random(seed).sample(rows, size), key=sorted) for seed in range(200)]
+    if case.corpus == "pd199801":
+        samples = [[rows[0], *sample[1:]] for sample in samples]
+    lengths = np.array([[len(next(iter(sample[index].values()))) for index in order] for sample in samples])
+    longest = np.maximum.reduceat(lengths, np.arange(0, size, case.batch_size), axis=1)
+    costs = np.stack([lengths.sum(1), longest.sum(1)], axis=1)
+    return samples[np.abs(costs / costs.mean(0) - 1).sum(1).argmin()]
+
+
+def _corpus(name: str, corpora: Path) -> list[Row]:
     if name == "resume":
         return [{"ner": each} for each in _tagged(Source(corpora / "resume/train.char.bmes", "ner"))]
     if name == "pd199801":
-        return [{"pos": each} for each in _tagged(Source(corpora / "pd199801/199801.txt", "pos", encoding="gbk"))]
+        lines = _tagged(Source(corpora / "pd199801/199801.txt", "pos", encoding="gbk"))
+        # A first line with a character of every label gives a small sample the corpus's whole tag set.
+        glossary = {tag[2:]: character for line in lines for character, tag in line}
+        return [{"pos": each} for each in ([(text, f"S-{label}") for label, text in glossary.items()], *lines)]
     treebank = corpora / "ud_zh_gsd/zh-ud-train.conllu"
     both = zip(_tagged(Source(treebank, "ws")), _tagged(Source(treebank, "pos")), strict=True)
-    words: list[dict[Kind, Tagged]] = [{"ws": ws, "pos": pos} for ws, pos in both]
+    words: list[Row] = [{"ws": ws, "pos": pos} for ws, pos in both]
     entities = _tagged(Source(corpora / "uner_zh_gsd/zh_gsd-ud-train.iob2", "ner"))
     if name in ("mix", "two_minutes"):
         return words + [{"ner": each} for each in entities]

@@ -27,7 +27,7 @@ class Clock(TrainerPlugin):
 
 
 def main(folder: Path, epochs: int, batch_size: int, encoder: str, mixed_precision: bool) -> None:
-    # ordered.conll is in the order of the other contenders' first epoch, so that all pad alike.
+    # ordered.conll is in the order of the other contenders' last epoch, so that all pad alike.
     files = {"train_file": "ordered.conll", "dev_file": "ner.dev.conll", "test_file": "ner.test.conll"}
     corpus = ColumnCorpus(folder, {0: "text", 1: "ner"}, **files)
     embeddings = TransformerWordEmbeddings(encoder, layers="-1", fine_tune=True)

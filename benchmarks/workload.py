@@ -46,7 +46,8 @@ class Workload:
         if not grouped:
             return examples
         lengths = [len(example.pieces.ids) for example in examples]
-        return [examples[index] for index in get_length_grouped_indices(lengths, self.config.train.batch_size)]
+        # 50 batches are sorted together, as they would be in a corpus of full size.
+        return [examples[index] for index in get_length_grouped_indices(lengths, self.config.train.batch_size, 50)]
 
     def batches(self, examples: Sequence[Example]) -> Iterator[Padded]:
         size, gpu = self.config.train.batch_size, torch.cuda.is_available()

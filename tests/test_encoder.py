@@ -7,7 +7,7 @@ from transformers import AutoModel
 from slgan_mt.data.batch import Batch
 from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import PackedEncoder, PaddedEncoder, described_encoder
-from slgan_mt.model.ops import dropout
+from slgan_mt.model.ops import attend, dropout
 from slgan_mt.model.pretrained import Pretrained
 
 LENGTHS = [7, 40, 1, 12]
@@ -67,3 +67,12 @@ def test_dropout_keeps_the_mean_and_follows_the_seed(rate):
     assert first.mean() == pytest.approx(1, abs=0.01)
     torch.manual_seed(1)
     assert torch.equal(dropout(ones, rate), first) and not torch.equal(first, second)
+
+
+def test_attention_with_dropout_is_attention_with_some_weights_dropped(use_kernels):
+    use_kernels(False)
+    qkv, batch = torch.randn(24, 3, 4, 24), sequences([20, 4], "cpu")
+    qkv[:, 2] = torch.eye(24)[:, None]  # the output is then the attention weights themselves
+    weights, dropped = attend(qkv, batch), attend(qkv, batch, 0.25)
+    assert_close(dropped, weights * (dropped > 0) / 0.75)
+    assert (dropped[weights > 0] == 0).float().mean() == pytest.approx(0.25, abs=0.04)

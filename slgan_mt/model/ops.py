@@ -1,7 +1,5 @@
 """Attention within each sequence of a flat batch, and dropout."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,23 +15,36 @@ def attend(qkv: Tensor, sequences: Sequences[Tensor], dropout_rate: float = 0.0)
         from slgan_mt.model.kernels.attention import Attention
 
         return Attention.apply(qkv, sequences, dropout_rate)
-    outputs = []
-    for sequence in qkv.split([length for length in sequences.lengths if length]):
-        query, key, value = (part.transpose(0, 1) for part in sequence.unbind(1))  # [heads, length, width]
-        if dropout_rate:
-            weights = (query @ key.mT).mul_(1 / math.sqrt(query.shape[-1])).softmax(-1)
-            output = dropout(weights, dropout_rate) @ value
-        else:
-            output = F.scaled_dot_product_attention(query[None], key[None], value[None])[0]
-        outputs.append(output.transpose(0, 1))
-    return torch.cat(outputs)
+    lengths = [length for length in sequences.lengths if length]
+    by_sequence = zip(
+        *(part.split(lengths, dim=1) for part in qkv.permute(1, 2, 0, 3)), strict=True
+    )  # [heads, length, width]
+    if not dropout_rate:
+        outputs = [
+            F.scaled_dot_product_attention(query[None], key[None], value[None])[0] for query, key, value in by_sequence
+        ]
+    else:
+        # With dropout torch's attention falls back to a dozen operations a sequence. These are four.
+        sizes, zero, scale = [qkv.shape[2] * length**2 for length in lengths], qkv.new_zeros(()), qkv.shape[3] ** -0.5
+        outputs = []
+        for (query, key, value), factor in zip(
+            by_sequence, _dropout_factors(qkv, sum(sizes), dropout_rate).split(sizes), strict=True
+        ):
+            weights = torch.baddbmm(zero, query, key.mT, beta=0, alpha=scale).softmax(-1)
+            outputs.append(torch.bmm(weights * factor.view_as(weights), value))
+    return torch.cat([output.transpose(0, 1) for output in outputs])
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """On a CPU torch draws 64 random bits for each element, which takes longer than the rest; 16 are enough."""
     if not rate or values.device.type != "cpu":
         return F.dropout(values, rate, training=rate > 0)
-    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(values.numel() // 4 + 1)
-    keep = words.view(np.uint16)[: values.numel()] >= round(rate * 2**16)
-    mask = torch.from_numpy(keep.view(np.uint8)).view(values.shape)
-    return values * mask.to(values.dtype).mul_(1 / (1 - rate))
+    return values * _dropout_factors(values, values.numel(), rate).view(values.shape)
+
+
+def _dropout_factors(like: Tensor, count: int, rate: float) -> Tensor:
+    """Each 0 or 1 / (1 - rate). On a CPU torch draws 64 bits for each, at more cost than the rest; 16 are enough."""
+    if like.device.type != "cpu":
+        return F.dropout(like.new_ones(count), rate)
+    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(count // 4 + 1)
+    keep = words.view(np.uint16)[:count] >= round(rate * 2**16)
+    return torch.from_numpy(keep.view(np.uint8)).to(like.dtype).mul_(1 / (1 - rate))

@@ -1,8 +1,6 @@
 """This process among the others of its run."""
 
-import ctypes
 import os
-import platform
 import socket
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +10,7 @@ import torch
 from torch import Tensor, distributed
 
 from slgan_mt.errors import InputError
+from slgan_mt.training.process import keep_freed_memory
 
 
 class Ranks:
@@ -28,7 +27,7 @@ class Ranks:
         else:
             self.device = torch.device("cpu")
             os.environ.setdefault("DS_ACCELERATOR", "cpu")
-            _keep_freed_memory()
+            keep_freed_memory()
         if local_count > 1 and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // local_count))
         if not distributed.is_initialized():
@@ -83,11 +82,3 @@ class Ranks:
             store = distributed.TCPStore(host, port, self.count, self.first, master_listen_fd=listener)
         backend = "nccl" if self.device.type == "cuda" else "gloo"
         distributed.init_process_group(backend, store=store, rank=self.rank, world_size=self.count)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, so every step would fault its gigabytes in afresh."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, -1)

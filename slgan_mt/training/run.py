@@ -1,7 +1,5 @@
 """A whole run, from settings to the closing table."""
 
-import atexit
-import gc
 import os
 from typing import Any
 
@@ -9,6 +7,7 @@ from slgan_mt import report
 from slgan_mt.config import RunConfig
 from slgan_mt.data.tasks import load_tasks, unlabelled_notes
 from slgan_mt.training.folder import RunFolder
+from slgan_mt.training.process import starting_up
 
 
 def train(config: RunConfig, ds_config: dict[str, Any]) -> dict[str, Any]:
@@ -27,9 +26,7 @@ def train(config: RunConfig, ds_config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _train(config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, speaks: bool) -> dict[str, Any]:
-    # Start-up makes millions of objects that last the whole run, and each collection would walk them all.
-    gc.disable()
-    try:
+    with starting_up():
         tasks, notes = load_tasks(config)
         if speaks:
             report.warn(notes)
@@ -40,10 +37,6 @@ def _train(config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, spea
         from slgan_mt.training.trainer import Trainer
 
         trainer = Trainer(config, ds_config, tasks, folder, ranks)
-    finally:
-        gc.freeze()
-        gc.enable()
-        atexit.register(gc.unfreeze)  # extension modules report what is left uncollected as leaks
     if speaks:
         report.warn(unlabelled_notes(trainer.examples, list(tasks)))
     return trainer.run()
