@@ -93,6 +93,9 @@ def _race(
     wall = time.perf_counter() - began
     if status:
         print(f"{contender} failed:\n{log.read_text()[-3000:]}", file=sys.stderr)
+    for line in log.read_text().splitlines():
+        if "which is slower" in line:  # the trainer has left its fast path
+            print(f"{cases[0].name}: {line}\n")
 
     results = {}
     for case in cases:

@@ -34,7 +34,7 @@ def _every(epochs: int, *contenders: str) -> dict[str, int]:
     return dict.fromkeys(("slgan", *contenders), epochs)
 
 
-_BRIEF = {"slgan": 12, "A": 3, "A-grouped": 3, "A-compiled": 3, "B": 1}
+_BRIEF = {"slgan": 12, "A": 3, "A-grouped": 3, "A-compiled": 3, "B": 2}
 CASES = {
     "cuda": [
         Case("mix", 64, 64, _every(4, "A", "A-grouped", "A-compiled", "B")),

@@ -78,6 +78,7 @@ class TrainConfig:
     precision: Precision = "auto"
     crf: Literal["packed", "pytorch-crf"] = "packed"
     cuda_graphs: bool = True
+    log_every: int | None = within(None, 1)
     checkpoint_minutes: float = within(10.0, 0)
 
 
@@ -124,7 +125,7 @@ def load_ds_config(path: Path | None) -> dict[str, Any]:
         settings = json.loads(next(filter(Path.exists, candidates), path).read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the DeepSpeed file {path}: {error}") from None
-    if not isinstance(settings, dict) or settings.get("zero_optimization", {}).get("stage") not in (1, 2, 3):
+    if not isinstance(settings, dict) or dict(flat_settings(settings)).get("zero_optimization.stage") not in (1, 2, 3):
         raise InputError(f"{path} must set zero_optimization.stage to 1, 2 or 3.")
     for key, setting in _SET_BY_THE_RUN.items():
         if key in settings:
@@ -173,7 +174,7 @@ def _anchored(settings: DictConfig, folder: Path) -> DictConfig:
     for key, value in flat_settings(OmegaConf.to_container(settings)):
         _check_name(key)
         if re.fullmatch(r"gan|train|tasks(\.[^.]+)?", key):
-            if value is not None:
+            if value is not None or key.startswith("tasks."):
                 raise InputError(f"{key} is a group of settings, and cannot be {value!r}.")
             OmegaConf.update(settings, key, {})  # a heading with nothing under it
         elif value is not None and re.fullmatch(r"output|encoder|tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):

@@ -24,6 +24,7 @@ from slgan_mt.errors import InputError
         ("train.epochs=many", "train.epochs"),
         ("train=3", "train is a group"),
         ("tasks=3", "tasks"),
+        ("tasks.ner=null", "tasks.ner is a group"),
         ("tasks.new.kind=ws", "tasks.new.train is missing"),
         ("tasks.total.kind=ws", "Cannot call a task 'total'"),
         ("unit=word", "Set unit=char"),
@@ -62,6 +63,7 @@ def test_own_data_on_the_command_line_leaves_the_sample_out():
     ("text", "message"),
     [
         ("{", "Cannot read"),
+        ('{"zero_optimization": true}', "1, 2 or 3"),
         ('{"zero_optimization": {"stage": 0}}', "1, 2 or 3"),
         ('{"zero_optimization": {"stage": 2}, "train_batch_size": 8}', "set train.batch_size"),
     ],

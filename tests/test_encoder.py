@@ -76,3 +76,9 @@ def test_attention_with_dropout_is_attention_with_some_weights_dropped(use_kerne
     weights, dropped = attend(qkv, batch), attend(qkv, batch, 0.25)
     assert_close(dropped, weights * (dropped > 0) / 0.75)
     assert (dropped[weights > 0] == 0).float().mean() == pytest.approx(0.25, abs=0.04)
+
+    def with_one_mask(values):
+        torch.manual_seed(0)
+        return attend(values, sequences([3, 0, 2], "cpu"), 0.25)
+
+    assert torch.autograd.gradcheck(with_one_mask, torch.randn(5, 3, 2, 3, dtype=torch.float64, requires_grad=True))

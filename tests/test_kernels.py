@@ -129,7 +129,7 @@ def test_a_run_leaves_kernels_that_disagree(
     monkeypatch.setattr(kernels, function, lambda *arguments: fault(sound(*arguments)))
     use_kernels(True)
     shortest = min(examples, key=lambda example: len(example.units.texts))
-    check_fast_path(model, training_batch([shortest], blueprint), config.train, device)
+    check_fast_path(model, training_batch([shortest], blueprint), config.train, device, graphs=False)
     assert runs_kernels(device) == (reason is None)
     assert (reason or "") in capsys.readouterr().err
 

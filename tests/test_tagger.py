@@ -11,6 +11,7 @@ from slgan_mt import Tagger
 from slgan_mt.data.readers import read
 from slgan_mt.data.sentence import WORD, Source, Span
 from slgan_mt.errors import InputError
+from slgan_mt.model.hardware import runs_kernels
 from slgan_mt.scoring import score
 
 HARD = [json.loads(line) for line in Path(__file__).with_name("hard_text.jsonl").read_bytes().splitlines()]
@@ -49,6 +50,14 @@ def test_tagging_gives_the_words_that_the_run_scored(trained):
     predicted = [[Span(word["start"], word["end"], WORD) for word in result["words"]] for result in results]
     expected = json.loads((trained.folder / "metrics.json").read_bytes())["test"]["ws"]["f1"]
     assert score(gold, predicted, "ws")["f1"] == expected
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_a_tagger_leaves_kernels_that_disagree(trained, use_kernels, monkeypatch, broken):
+    use_kernels(True)
+    if broken:
+        monkeypatch.setattr("slgan_mt.model.kernels.crf.best_path", lambda emissions, *_: emissions.argmin(1))
+    assert runs_kernels(Tagger.from_pretrained(trained.folder, precision="fp32").device) != broken
 
 
 def test_a_model_holds_no_training_word_and_no_path(trained):

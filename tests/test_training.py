@@ -160,6 +160,21 @@ def test_a_folder_of_someone_elses_is_never_cleared(run, tmp_path):
         run("overwrite=true")
 
 
+def test_a_run_that_finishes_while_another_starts_is_kept(run, tmp_path):
+    run()
+    late = RunFolder(load_config(tmp_path / "run/config.yaml"))
+    with pytest.raises(InputError, match="just finished"):
+        late.begin()
+    assert (tmp_path / "run/model/model.json").exists()
+
+
+def test_the_order_of_the_tasks_is_part_of_a_run(trained):
+    config = load_config(trained.folder / "config.yaml")
+    config.tasks = dict(reversed(config.tasks.items()))
+    with pytest.raises(InputError, match="ws, pos, ner, not ner, pos, ws"):
+        RunFolder(config).finished()
+
+
 def test_two_runs_cannot_share_a_folder(run, tmp_path):
     other = RunFolder(load_config(None, [f"output={tmp_path / 'run'}"]))
     other.begin()

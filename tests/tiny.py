@@ -47,7 +47,7 @@ def write_encoder(folder, model_type="bert", **sizes):
 
 
 def tiny_settings(encoder):
-    return [f"encoder={encoder}", "gan.layers=1", "gan.middle_size=24"]
+    return [f"encoder={encoder}", "gan.layers=1", "gan.middle_size=24", "train.log_every=1"]
 
 
 def tiny_run(encoder, *settings):

@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from slgan_mt.data.examples import Example
+from slgan_mt.data.examples import Example, count_tokens
 from slgan_mt.data.tags import TagSet
 from slgan_mt.data.units import Ints
 
@@ -60,7 +60,7 @@ class Shape(NamedTuple):
 
     @staticmethod
     def fitting(examples: Sequence[Example], longest: int) -> "Shape":
-        tokens = sum(len(example.pieces.ids) for example in examples)
+        tokens = count_tokens(examples)
         windows = sum(len(example.pieces.windows) for example in examples)
         step = max(FILLER, 2 ** tokens.bit_length() // 32)  # at most 1/16 of a large batch is filler
         rows = (tokens // step + 1) * step
@@ -75,7 +75,7 @@ def pack(
     tokens = int(windows.offsets[-1])
     pieces = _joined([example.pieces.ids for example in examples], tokens, 0)
     positions = np.arange(tokens) - np.repeat(windows.offsets[:-1], windows.lengths)
-    positions[sum(len(example.pieces.ids) for example in examples) :] = 0
+    positions[count_tokens(examples) :] = 0
     starts = np.cumsum([0, *(len(example.pieces.ids) for example in examples)])
 
     tasks = []

@@ -52,6 +52,10 @@ def build_examples(views: Sequence[View], unit: Unit, speller: Speller) -> list[
     return list(examples.values())
 
 
+def count_tokens(examples: Sequence[Example]) -> int:
+    return sum(len(example.pieces.ids) for example in examples)
+
+
 def count_labelled(examples: Sequence[Example], views: int) -> list[int]:
     return [sum(each.targets[view].labelled for each in examples if view in each.targets) for view in range(views)]
 

@@ -1,5 +1,8 @@
 """Attention within each sequence of a flat batch, and dropout."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,23 +19,50 @@ def attend(qkv: Tensor, sequences: Sequences[Tensor], dropout_rate: float = 0.0)
 
         return Attention.apply(qkv, sequences, dropout_rate)
     lengths = [length for length in sequences.lengths if length]
-    by_sequence = zip(
-        *(part.split(lengths, dim=1) for part in qkv.permute(1, 2, 0, 3)), strict=True
-    )  # [heads, length, width]
-    if not dropout_rate:
-        outputs = [
-            F.scaled_dot_product_attention(query[None], key[None], value[None])[0] for query, key, value in by_sequence
-        ]
-    else:
-        # With dropout torch's attention falls back to a dozen operations a sequence. These are four.
-        sizes, zero, scale = [qkv.shape[2] * length**2 for length in lengths], qkv.new_zeros(()), qkv.shape[3] ** -0.5
-        outputs = []
-        for (query, key, value), factor in zip(
-            by_sequence, _dropout_factors(qkv, sum(sizes), dropout_rate).split(sizes), strict=True
-        ):
-            weights = torch.baddbmm(zero, query, key.mT, beta=0, alpha=scale).softmax(-1)
-            outputs.append(torch.bmm(weights * factor.view_as(weights), value))
+    if dropout_rate:
+        return _DroppedAttention.apply(qkv, lengths, dropout_rate)
+    each = zip(*(_by_sequence(part, lengths) for part in qkv.unbind(1)), strict=True)
+    outputs = [F.scaled_dot_product_attention(query[None], key[None], value[None])[0] for query, key, value in each]
     return torch.cat([output.transpose(0, 1) for output in outputs])
+
+
+class _DroppedAttention(torch.autograd.Function):
+    """With dropout, torch's attention falls back to dozens of small operations a sequence, and takes twice as long."""
+
+    @staticmethod
+    def forward(ctx: Any, qkv: Tensor, lengths: list[int], rate: float) -> Tensor:
+        rows, _, heads, width = qkv.shape
+        output, sizes = qkv.new_empty(rows, heads, width), [heads * length**2 for length in lengths]
+        factors = _dropout_factors(qkv, sum(sizes), rate).split(sizes)
+        parts = (_by_sequence(part, lengths) for part in (*qkv.unbind(1), output))
+        ctx.lengths, ctx.weights = lengths, []
+        for factor, query, key, value, mixed in zip(factors, *parts, strict=True):
+            weights = torch.bmm(query, key.mT).mul_(width**-0.5).softmax(-1)
+            kept = factor.view_as(weights).mul_(weights)
+            mixed.copy_(torch.bmm(kept, value))
+            ctx.weights.append((weights, kept))
+        ctx.save_for_backward(qkv)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor, None, None]:
+        (qkv,) = ctx.saved_tensors
+        d_qkv = torch.empty_like(qkv)
+        parts = (_by_sequence(part, ctx.lengths) for part in (*qkv.unbind(1), d_output, *d_qkv.unbind(1)))
+        for (weights, kept), query, key, value, d_mixed, d_query, d_key, d_value in zip(
+            ctx.weights, *parts, strict=True
+        ):
+            d_scores = torch.bmm(d_mixed, value.mT).mul_(kept)
+            d_scores.addcmul_(weights, d_scores.sum(-1, keepdim=True), value=-1).mul_(qkv.shape[-1] ** -0.5)
+            d_query.copy_(torch.bmm(d_scores, key))
+            d_key.copy_(torch.bmm(d_scores.mT, query))
+            d_value.copy_(torch.bmm(kept.mT, d_mixed))
+        return d_qkv, None, None
+
+
+def _by_sequence(values: Tensor, lengths: list[int]) -> Sequence[Tensor]:
+    """Views [heads, length, width] of [rows, heads, width]."""
+    return values.transpose(0, 1).split(lengths, dim=1)
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:

@@ -31,6 +31,8 @@ class Pretrained:
 
     def speller(self, window: int | None) -> Speller:
         tokenizer = self._load(AutoTokenizer)
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise InputError(f"The encoder {self.name} has no fast tokenizer (tokenizer.json). Choose one that has.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise InputError(f"The encoder {self.name} has no vocabulary. Save its tokenizer beside its weights.")
         limit = min(getattr(self.config, "max_position_embeddings", 512) - self._skipped, tokenizer.model_max_length)
@@ -101,5 +103,5 @@ class Pretrained:
     def _load(self, loader: Any, **options: Any) -> Any:
         try:
             return loader.from_pretrained(self.name, trust_remote_code=False, **options)
-        except (OSError, ValueError) as error:
+        except (ImportError, OSError, ValueError) as error:
             raise InputError(f"Cannot load the encoder {self.name}, as a folder or a hub name: {error}") from None

@@ -70,7 +70,7 @@ def save_model(folder: Path, blueprint: Blueprint, weights: Mapping[str, Tensor]
     blueprint.speller.tokenizer.save(str(draft / "tokenizer.json"))
     hashes = {name: torch.tensor(sorted(words.hashes)) for name, words in blueprint.known_words.items()}
     save_file(hashes, draft / "known_words.safetensors")
-    save_file({name: weight.to("cpu", copy=True) for name, weight in weights.items()}, draft / "model.safetensors")
+    save_file(dict(weights), draft / "model.safetensors")
     if folder.exists():
         shutil.rmtree(folder)
     draft.rename(folder)

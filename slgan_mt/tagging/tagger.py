@@ -7,6 +7,7 @@ from typing import Any, overload
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from slgan_mt.data.batch import Batch, TaskBatch, pack
 from slgan_mt.data.examples import Example, View, build_examples
@@ -17,7 +18,8 @@ from slgan_mt.data.units import Ints
 from slgan_mt.model import crf
 from slgan_mt.model.encoder import described_encoder
 from slgan_mt.model.generator import Generator, TagHead
-from slgan_mt.model.hardware import choose_dtype, to_device
+from slgan_mt.model.hardware import choose_dtype, runs_kernels, to_device
+from slgan_mt.model.verification import Outcomes, verify_kernels
 from slgan_mt.tagging.store import Blueprint, load_model
 
 Scored = list[tuple[Span, float]]
@@ -42,7 +44,11 @@ class Tagger:
     @classmethod
     def from_pretrained(cls, folder: str | Path, device: str | None = None, precision: str = "auto") -> "Tagger":
         place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        return cls(*load_model(Path(folder)), place, choose_dtype(precision, place))
+        dtype = choose_dtype(precision, place)
+        tagger = cls(*load_model(Path(folder)), place, dtype)
+        if runs_kernels(place):
+            verify_kernels(tagger._probe, place, dtype)
+        return tagger
 
     @torch.inference_mode()
     def best_paths(self, batch: Batch[Ints], tasks: Sequence[str]) -> list[Tensor]:
@@ -97,6 +103,21 @@ class Tagger:
             ):
                 layer[tags.kind] = list(zip(tags.to_spans(example.units, own), remaining, strict=False))
         return layers
+
+    @torch.inference_mode()
+    def _probe(self) -> Outcomes:
+        """Everything that tagging asks of the kernels, on a made-up text."""
+        blueprint = self.blueprint
+        views = [View([Sentence("山 a 1 . " * 10, (), None)], tags, "text") for tags in blueprint.tasks.values()]
+        examples = build_examples(views, blueprint.unit, blueprint.speller)
+        batch = to_device(pack(examples, list(blueprint.tasks.values())), self.device)
+        outcomes = {"encoding": self.generator.encoder(batch)}
+        for (name, head), view in zip(self.generator.by_task.items(), batch.tasks, strict=True):
+            emissions = torch.randn(len(view.rows), head.crf.num_tags, generator=torch.Generator().manual_seed(0))
+            lattice = 5 * emissions.to(self.device), head.scores(), view.sentences
+            outcomes[f"marginal for {name}"] = crf.marginals(*lattice)
+            outcomes[f"best path for {name}"] = one_hot(crf.best_path(*lattice), head.crf.num_tags).float()
+        return outcomes
 
     def _decode(
         self, head: TagHead, tags: TagSet, features: Tensor, view: TaskBatch[Tensor], codes: Tensor

@@ -19,13 +19,14 @@ from slgan_mt.model.encoder import Layer
 from slgan_mt.model.generator import TagHead
 from slgan_mt.model.slgan import Slgan
 from slgan_mt.training.flat import FlatModel, aligned_size
-from slgan_mt.training.graphs import replayable
 from slgan_mt.training.optimizer import ShardAdamW, divide_model
 from slgan_mt.training.ranks import Ranks
 
 
 class Engine:
-    def __init__(self, model: Slgan, settings: TrainConfig, ds_config: dict[str, Any], ranks: Ranks) -> None:
+    def __init__(
+        self, model: Slgan, settings: TrainConfig, ds_config: dict[str, Any], ranks: Ranks, graphs: bool
+    ) -> None:
         self.model, self.device, self.stage = model, ranks.device, ds_config["zero_optimization"]["stage"]
         self.dtype = hardware.choose_dtype(settings.precision, ranks.device)
         parts = divide_model(model, settings)
@@ -44,13 +45,17 @@ class Engine:
         except ValueError as error:
             raise InputError(f"DeepSpeed refuses its settings: {error}") from None
 
-        self.graphs = self.stage < 3 and replayable(model, settings, ranks.device)
         if self._flat:
-            self._flat.bind(self.graphs)
+            self._flat.bind(graphs)
             shard = self._engine.optimizer.partition_size[0]
             self.optimizer.place([sum(map(aligned_size, part.parameters)) for part in parts], ranks.rank * shard)
         else:
             self.optimizer.place([sum(each.partition_numel() for each in part.parameters) for part in parts])  # type: ignore[attr-defined]
+
+    def rehearse(self, batch: Batch[Ints]) -> None:
+        """Record this batch's graph without training on it."""
+        assert self._flat
+        self._flat.differentiate(batch)
 
     def step(self, micro_batches: Sequence[Batch[Ints]], lr_factor: float) -> Tensor:
         """One update. Returns this rank's measurements, summed over its micro-batches."""
@@ -68,17 +73,14 @@ class Engine:
         return total
 
     def weights(self, module: torch.nn.Module) -> dict[str, Tensor]:
-        """A copy of the whole fp32 state of one of the model's modules. Every rank must ask."""
-        state = module.state_dict(keep_vars=True)
+        """The whole fp32 state of one of the model's modules, valid until the next step. Every rank must ask."""
         if self._flat:
-            whole = dict(
-                zip(self._members, self._flat.views(safe_get_full_fp32_param(self._flat.weights)), strict=True)
-            )
-            return {name: whole.get(tensor, tensor) for name, tensor in state.items()}
-        return {
-            name: safe_get_full_fp32_param(tensor).clone() if tensor.requires_grad else tensor
-            for name, tensor in state.items()
-        }
+            (shard,) = self.optimizer.param_groups[0]["params"]
+            flat = self.optimizer.ranks.concatenate(shard.detach())[: len(self._flat.weights)]
+            whole = dict(zip(self._members, self._flat.views(flat), strict=True))
+        else:
+            whole = {member: safe_get_full_fp32_param(member) for member in module.parameters()}
+        return {name: whole.get(tensor, tensor) for name, tensor in module.state_dict(keep_vars=True).items()}
 
     def save_checkpoint(self, folder: Path, tag: str) -> None:
         self._engine.save_checkpoint(str(folder), tag)

@@ -43,8 +43,11 @@ class FlatModel(nn.Module):
         self.get_model().to(device)
         self._gradient = torch.zeros_like(self.weights)
         self._gradient_views = self.views(self._gradient)
+        if device.type == "cpu":  # move each gradient while it is in cache; a GPU moves them all in one launch
+            for member, view in zip(self._members, self._gradient_views, strict=True):
+                member.register_hook(view.copy_)
         self._loss_scale = torch.ones((), device=device)
-        self._differentiate: Callable[[Batch[Ints]], Sequence[Tensor]] = (
+        self.differentiate: Callable[[Batch[Ints]], Sequence[Tensor]] = (
             Replayed(self._backpropagate, device)
             if graphs
             else lambda batch: self._backpropagate(to_device(batch, device))
@@ -55,7 +58,7 @@ class FlatModel(nn.Module):
 
     def forward(self, batch: Batch[Ints], loss_scale: float) -> tuple[Tensor, Tensor]:
         self._loss_scale.fill_(loss_scale)
-        loss, measures = self._differentiate(batch)
+        loss, measures = self.differentiate(batch)
         # ZeRO keeps the tensor that it is handed, and the next micro-batch would overwrite it.
         return _Differentiated.apply(
             self.weights, loss, self._gradient.clone() if self._accumulates else self._gradient

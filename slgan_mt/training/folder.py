@@ -14,7 +14,7 @@ from slgan_mt.config import RunConfig, flat_settings
 from slgan_mt.errors import InputError
 
 CHECKPOINT_VERSION = 1
-_HARMLESS_TO_CHANGE = ("output", "overwrite", "train.checkpoint_minutes")
+_HARMLESS_TO_CHANGE = ("output", "overwrite", "train.checkpoint_minutes", "train.cuda_graphs", "train.log_every")
 
 
 class RunFolder:
@@ -24,7 +24,7 @@ class RunFolder:
             self.path / name for name in ("model", "tensorboard", "checkpoints")
         )
         self._settings, self._metrics = self.path / "config.yaml", self.path / "metrics.json"
-        self._inputs = self.path / "inputs.json"  # also the sign that a run made this folder
+        self._inputs = self.path / "slgan-inputs.json"  # also the sign that a run made this folder
         self._results = [self._metrics, self.checkpoints, self.model, self.path / "model.partial", self.tensorboard]
 
     def finished(self) -> dict[str, Any] | None:
@@ -35,7 +35,11 @@ class RunFolder:
             return None
         if self._config.overwrite or not (self._metrics.exists() or self.model.exists() or self.last_checkpoint()):
             return None
-        if change := self._first_change():
+        try:
+            change = self._first_change()
+        except (AttributeError, KeyError, OSError, json.JSONDecodeError, yaml.YAMLError) as error:
+            change = f"whose settings cannot be read ({error})"
+        if change:
             raise InputError(f"{self.path} holds a run {change}. Choose another output, or set overwrite=true.")
         return json.loads(self._metrics.read_bytes()) if self._metrics.exists() else None
 
@@ -49,6 +53,8 @@ class RunFolder:
             raise InputError(f"Another run is training in {self.path}. Choose another output.") from None
         except OSError as error:
             raise InputError(f"Cannot write to the output {self.path}: {error}") from None
+        if self.finished():  # since this process first looked
+            raise InputError(f"Another run has just finished in {self.path}. Run this again to see its scores.")
         if self._config.overwrite or not self.last_checkpoint():
             for path in self._results:
                 _remove(path)
@@ -89,9 +95,12 @@ class RunFolder:
                 _remove(path)
 
     def _first_change(self) -> str | None:
-        before = dict(flat_settings(yaml.safe_load(self._settings.read_bytes())))
+        saved = yaml.safe_load(self._settings.read_bytes())
+        if list(saved["tasks"]) != list(self._config.tasks):  # the heads are in this order
+            return f"with the tasks {', '.join(saved['tasks'])}, not {', '.join(self._config.tasks)}"
+        before = dict(flat_settings(saved))
         now = dict(flat_settings(asdict(self._config)))
-        # A setting newer than the run is not a change, but a task that it lacks is.
+        # A setting newer than the run is not a change, but a test set that it lacks is.
         for key in [*before, *(key for key in now if key.startswith("tasks."))]:
             if before.get(key) != now.get(key) and key not in _HARMLESS_TO_CHANGE and key not in self._files():
                 return f"with {key}={before.get(key)}, not {now.get(key)}"

@@ -22,7 +22,12 @@ class Ranks:
         local_rank = int(os.environ.setdefault("LOCAL_RANK", "0"))
         local_count = int(os.environ.get("LOCAL_SIZE") or os.environ.get("LOCAL_WORLD_SIZE") or 1)
         if torch.cuda.is_available() and os.environ.get("DS_ACCELERATOR") != "cpu":
+            if local_rank >= (gpus := torch.cuda.device_count()):
+                raise InputError(
+                    f"There are more ranks on this machine than its {gpus} GPU(s). Lower --num_accelerators."
+                )
             self.device = torch.device("cuda", local_rank)
+            torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan afresh for every length of sentence
             torch.cuda.set_device(self.device)
         else:
             self.device = torch.device("cpu")
@@ -45,6 +50,13 @@ class Ranks:
         total = values.to(self.device, copy=True)
         distributed.all_reduce(total)
         return total.to(values.device)
+
+    def concatenate(self, shard: Tensor) -> Tensor:
+        if self.count == 1:
+            return shard
+        whole = torch.empty(self.count, len(shard), dtype=shard.dtype, device=self.device)
+        distributed.all_gather(list(whole), shard.to(self.device))
+        return whole.flatten()
 
     def gather(self, value: Any) -> list[Any]:
         values = [value] * self.count

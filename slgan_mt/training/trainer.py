@@ -1,6 +1,5 @@
 """The training loop: epochs of steps, dev scores, early stopping and checkpoints."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -11,7 +10,7 @@ import torch
 
 from slgan_mt.config import RunConfig
 from slgan_mt.data.batch import Batch, Shape, pack
-from slgan_mt.data.examples import Example, count_labelled
+from slgan_mt.data.examples import Example, count_labelled, count_tokens
 from slgan_mt.data.sampling import balance, draw_epoch
 from slgan_mt.data.tasks import Task
 from slgan_mt.data.units import Ints
@@ -55,15 +54,18 @@ class Trainer:
         self.config, self.settings, self.tasks, self.folder, self.ranks = config, config.train, tasks, folder, ranks
         model, self.blueprint, self.examples = assemble(config, tasks)
         self._longest = max(max(len(example.units.texts), *example.pieces.windows) for example in self.examples)
+        self._graphs = ds_config["zero_optimization"]["stage"] < 3 and replayable(model, config.train, ranks.device)
+        first_epoch = self._batches(epoch=0)
         if runs_kernels(ranks.device):
-            first = draw_epoch(self.examples, config.train.temperature, config.train.seed, 0)[: config.train.batch_size]
-            micro_batches, _ = self._share(first, fixed_shapes=replayable(model, config.train, ranks.device))
-            check_fast_path(model, micro_batches[0], config.train, ranks.device)
-        self.engine = Engine(model, config.train, ds_config, ranks)
+            batch = self._share(first_epoch[0])[0][0]
+            self._graphs = check_fast_path(model, batch, config.train, ranks.device, self._graphs)
+        self.engine = Engine(model, config.train, ds_config, ranks, self._graphs)
+        if self._graphs:  # smaller graphs fit in the memory of a larger one, but a larger one would take more
+            self.engine.rehearse(self._share(max(first_epoch, key=count_tokens))[0][0])
         self.dev = Evaluation(
             self.blueprint, {name: TestSet(name, task.dev) for name, task in tasks.items()}, ranks.device
         )
-        self.steps_per_epoch = math.ceil(len(self.examples) / config.train.batch_size)
+        self.steps_per_epoch = len(first_epoch)
         self.total_steps = self.steps_per_epoch * config.train.epochs
         self.progress = Progress(
             layout=f"ZeRO stage {self.engine.stage} on {ranks.count} rank(s) in {self.engine.dtype}"
@@ -97,33 +99,38 @@ class Trainer:
 
     def step(self, examples: Sequence[Example]) -> None:
         """One update on a global batch, of which this rank takes its share."""
-        micro_batches, labelled = self._share(examples, fixed_shapes=self.engine.graphs)
+        micro_batches, labelled = self._share(examples)
         self.ranks.seed(self.settings.seed, self.progress.step)
         factor = lr_factor(self.progress.step, self.total_steps, self.settings.warmup)
-        self._meter.add(
-            self.engine.step(micro_batches, factor), sum(len(each.pieces.ids) for each in examples), labelled
-        )
+        self._meter.add(self.engine.step(micro_batches, factor), count_tokens(examples), labelled)
         self.progress.step += 1
 
-    def _share(self, examples: Sequence[Example], fixed_shapes: bool) -> tuple[list[Batch[Ints]], list[int]]:
+    def _share(self, examples: Sequence[Example]) -> tuple[list[Batch[Ints]], list[int]]:
         """This rank's micro-batches, and each task's labelled units in the whole batch."""
         ranks, tag_sets = self.ranks, list(self.blueprint.tasks.values())
         labelled = count_labelled(examples, len(tag_sets))
         shares = balance(examples, ranks.count * self.settings.accumulation)[ranks.rank :: ranks.count]
-        shapes = [Shape.fitting(share, self._longest) if fixed_shapes else None for share in shares]
+        shapes = [Shape.fitting(share, self._longest) if self._graphs else None for share in shares]
         return [pack(share, tag_sets, labelled, shape) for share, shape in zip(shares, shapes, strict=True)], labelled
 
+    def _batches(self, epoch: int) -> list[list[Example]]:
+        examples, size = (
+            draw_epoch(self.examples, self.settings.temperature, self.settings.seed, epoch),
+            self.settings.batch_size,
+        )
+        return [examples[start : start + size] for start in range(0, len(examples), size)]
+
     def _train_epoch(self) -> dict[str, float]:
-        progress, size = self.progress, self.settings.batch_size
-        began, epoch = time.perf_counter(), len(progress.epochs)
-        examples = draw_epoch(self.examples, self.settings.temperature, self.settings.seed, epoch)
-        remaining = examples[(progress.step - epoch * self.steps_per_epoch) * size :]
-        log_every = min(50, 1 + self.total_steps // 150)
+        progress, began, epoch = self.progress, time.perf_counter(), len(self.progress.epochs)
+        remaining = self._batches(epoch)[progress.step - epoch * self.steps_per_epoch :]
+        # Writing the charts takes about as long as a step on a GPU.
+        usual = 25 if self.ranks.device.type == "cuda" else min(25, 1 + self.total_steps // 150)
+        log_every = self.settings.log_every or usual
         self._meter.restart()
-        for start in range(0, len(remaining), size):
-            self.step(remaining[start : start + size])
+        for batch in remaining:
+            self.step(batch)
             self._bar.advance(f"epoch {epoch + 1}/{self.settings.epochs}")
-            last = start + size >= len(remaining)
+            last = batch is remaining[-1]
             if last or progress.step % log_every == 0:
                 due = self.ranks.gather(
                     time.monotonic() - self._last_checkpoint >= 60 * self.settings.checkpoint_minutes
@@ -131,7 +138,7 @@ class Trainer:
                 self._log(wait=last or due)
                 if due:
                     self._checkpoint()
-        return {"sentences": len(remaining), "seconds": time.perf_counter() - began}
+        return {"sentences": sum(map(len, remaining)), "seconds": time.perf_counter() - began}
 
     def _log(self, wait: bool) -> None:
         step = self.progress.step
@@ -152,7 +159,9 @@ class Trainer:
         improved = all(mean > past["dev_mean"] or past["dev_mean"] == 0 for past in progress.epochs)
         progress.epochs.append(timing | {"dev_mean": mean})
         if improved:
-            progress.best_epoch, progress.best_dev, self._best_weights = len(progress.epochs), outcome.scores, weights
+            progress.best_epoch, progress.best_dev = len(progress.epochs), outcome.scores
+            for name, weight in weights.items():  # one at a time, so that two whole copies never exist
+                self._best_weights[name] = weight.clone()
         self._bar.dev_scores(len(progress.epochs), outcome.scores, mean, improved)
         if self._board:
             self._board.dev(self.dev, outcome, mean, progress.step)
