@@ -1,6 +1,7 @@
 """The `slgan` command. Each subcommand imports what it needs, so that none waits for another's libraries."""
 
 import json
+import os
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
@@ -123,10 +124,24 @@ def _print_scores(scores: dict[str, Any], as_json: bool) -> None:
         report.score_table(scores)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(arguments: list[str]) -> None:
     try:
         app(arguments, prog_name="slgan")
     except InputError as error:
         # Ranks fail alike, and the launcher ends them all at the first exit, so each says why.
         report.say(f"Error: {error}", "red")
         sys.exit(2)
+
+
+def console(*subcommand: str) -> None:
+    """`main` as a process. Python would spend seconds taking torch apart after a success, with every file closed."""
+    try:
+        main([*subcommand, *sys.argv[1:]])
+    except SystemExit as stop:
+        if stop.code:
+            raise
+    if (distributed := sys.modules.get("torch.distributed")) and distributed.is_initialized():
+        distributed.destroy_process_group()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)

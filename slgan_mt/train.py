@@ -6,6 +6,6 @@ from pathlib import Path
 if __name__ == "__main__":
     # Run by path, this folder leads the import path, where its modules would hide libraries of the same names.
     sys.path[0] = str(Path(__file__).resolve().parents[1])
-    from slgan_mt.cli import main
+    from slgan_mt.cli import console
 
-    main(["train", *sys.argv[1:]])
+    console("train")

@@ -13,7 +13,7 @@ def test_the_wheel_trains_outside_the_checkout(encoder, tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     assert {path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"} == {"slgan_mt"}
-    program = "import slgan_mt.cli as cli; print(cli.__file__); cli.main()"
+    program = "import slgan_mt.cli as cli; print(cli.__file__); cli.console()"
     arguments = ["train", "--ds_config", "ds_configs/zero3.json", *tiny_settings(encoder), "train.epochs=1"]
     path = os.pathsep.join([str(tmp_path / "site"), os.environ.get("PYTHONPATH", "")])
     output = finish(start(sys.executable, "-c", program, *arguments, cwd=tmp_path, PYTHONPATH=path))
