@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -45,16 +46,17 @@ def main(
         cases = [known[name] for name in names if name != "crf"]
         paths = {case.name: write_case(case, corpora.resolve(), encoder, Path(scratch, case.name)) for case in cases}
         results: dict[tuple[str, str], Result] = {}
-        for contender in dict.fromkeys(name for case in cases for name in case.epochs):
-            if (only and contender not in only) or (contender == "C" and not flair):
-                continue
-            entered = [case for case in cases if contender in case.epochs]
-            # On a GPU a baseline's brief cases share a process, and so one compilation.
-            brief = [
-                case for case in entered if DEVICE.type == "cuda" and case.epochs[contender] != case.epochs["slgan"]
-            ]
-            for group in [*([case] for case in entered if case not in brief), *([brief] if brief else [])]:
-                results |= _race(contender, group, paths, flair, whole=group is not brief)
+        shared: dict[str, list[Case]] = defaultdict(list)
+        for case in cases:  # a case's contenders run back to back, since a machine's speed drifts
+            for contender, epochs in case.epochs.items():
+                if (only and contender not in only) or (contender == "C" and not flair):
+                    continue
+                if epochs == case.epochs["slgan"]:
+                    results |= _race(contender, [case], paths, flair, whole=True)
+                else:  # a baseline's brief cases share a process, and so one compilation
+                    shared[contender].append(case)
+        for contender, group in shared.items():
+            results |= _race(contender, group, paths, flair, whole=False)
         _print_table(cases, paths, results, peak)
         if "crf" in names:
             _print_crf(
