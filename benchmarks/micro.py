@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from statistics import median
 
 import numpy as np
 import torch
@@ -15,21 +14,21 @@ from slgan_mt.model.hardware import choose_dtype
 
 
 def seconds(action: Callable[[], object], device: torch.device, repeats: int) -> float:
-    """The median wall time, after one call to warm up."""
+    """The best wall time, since other work on the machine can only add to it."""
     times = []
-    for _ in range(repeats + 1):
+    for _ in range(repeats):
         began = time.perf_counter()
         action()
         torch.get_device_module(device).synchronize()
         times.append(time.perf_counter() - began)
-    return median(times[1:])
+    return min(times)
 
 
 def matrix_rate(device: torch.device) -> float:
     """Operations a second in a large product of random matrices, in the precision that training uses."""
     size = 8192 if device.type == "cuda" else 2048
     left, right = torch.randn(2, size, size, device=device, dtype=choose_dtype("auto", device))
-    return 2 * size**3 / seconds(lambda: left @ right, device, 15)
+    return 2 * size**3 / seconds(lambda: left @ right, device, 40)
 
 
 def crf_seconds(lengths: list[int], tags: int, device: torch.device) -> tuple[float, float]:
@@ -51,4 +50,4 @@ def crf_seconds(lengths: list[int], tags: int, device: torch.device) -> tuple[fl
         with torch.no_grad():
             oracle.decode(padded, real)
 
-    return seconds(ours, device, 21), seconds(theirs, device, 3)
+    return seconds(ours, device, 7), seconds(theirs, device, 7)

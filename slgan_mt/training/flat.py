@@ -1,6 +1,6 @@
 """The model as ZeRO stages 1 and 2 see it: a single parameter.
 
-ZeRO runs Python and several copies for each parameter, which on a GPU takes longer than the model does. With the
+ZeRO runs Python and several copies for each parameter, and a GPU step is too short to hide them. With the
 weights as views of one tensor it has one gradient to reduce, and forward and backward together fit in a CUDA graph.
 """
 
@@ -43,7 +43,7 @@ class FlatModel(nn.Module):
         self.get_model().to(device)
         self._gradient = torch.zeros_like(self.weights)
         self._gradient_views = self.views(self._gradient)
-        if device.type == "cpu":  # move each gradient while it is in cache; a GPU moves them all in one launch
+        if device.type == "cpu":  # moving each gradient as it comes saves memory; a GPU moves them all in one launch
             for member, view in zip(self._members, self._gradient_views, strict=True):
                 member.register_hook(view.copy_)
         self._loss_scale = torch.ones((), device=device)

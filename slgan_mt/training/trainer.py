@@ -67,9 +67,8 @@ class Trainer:
         )
         self.steps_per_epoch = len(first_epoch)
         self.total_steps = self.steps_per_epoch * config.train.epochs
-        self.progress = Progress(
-            layout=f"ZeRO stage {self.engine.stage} on {ranks.count} rank(s) in {self.engine.dtype}"
-        )
+        precision = str(self.engine.dtype).removeprefix("torch.")
+        self.progress = Progress(layout=f"ZeRO stage {self.engine.stage} on {ranks.count} rank(s) in {precision}")
         self._best_weights: Weights = {}
         self._meter = Meter(ranks)
 
@@ -114,16 +113,14 @@ class Trainer:
         return [pack(share, tag_sets, labelled, shape) for share, shape in zip(shares, shapes, strict=True)], labelled
 
     def _batches(self, epoch: int) -> list[list[Example]]:
-        examples, size = (
-            draw_epoch(self.examples, self.settings.temperature, self.settings.seed, epoch),
-            self.settings.batch_size,
-        )
+        examples = draw_epoch(self.examples, self.settings.temperature, self.settings.seed, epoch)
+        size = self.settings.batch_size
         return [examples[start : start + size] for start in range(0, len(examples), size)]
 
     def _train_epoch(self) -> dict[str, float]:
         progress, began, epoch = self.progress, time.perf_counter(), len(self.progress.epochs)
         remaining = self._batches(epoch)[progress.step - epoch * self.steps_per_epoch :]
-        # Writing the charts takes about as long as a step on a GPU.
+        # Writing the charts takes milliseconds, and so does a step on a GPU.
         usual = 25 if self.ranks.device.type == "cuda" else min(25, 1 + self.total_steps // 150)
         log_every = self.settings.log_every or usual
         self._meter.restart()

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from slgan_mt.data.batch import Sequences
 from slgan_mt.model.kernels.random import draw_seeds, dropout_factor
+from slgan_mt.model.kernels.sequences import bounds
 
 
 def attention_forward(
@@ -85,9 +86,8 @@ def _forward(
     HEADS: tl.constexpr, WIDTH: tl.constexpr, PADDED: tl.constexpr, TILE: tl.constexpr, RATE: tl.constexpr,
 ):  # fmt: skip
     ROW: tl.constexpr = HEADS * WIDTH
-    sequence, head = tl.program_id(0) // HEADS, tl.program_id(0) % HEADS
-    start = tl.load(offsets + sequence)
-    length = (tl.load(offsets + sequence + 1) - start).to(tl.int32)
+    start, length = bounds(offsets, tl.program_id(0) // HEADS)
+    head = tl.program_id(0) % HEADS
     if tl.program_id(1) * TILE >= length:
         return
     qkv += start * 3 * ROW + head * WIDTH
@@ -147,9 +147,8 @@ def _backward(
 ):  # fmt: skip
     """Each program owns one tile of rows, first as keys and then as queries, so no two write the same place."""
     ROW: tl.constexpr = HEADS * WIDTH
-    sequence, head = tl.program_id(0) // HEADS, tl.program_id(0) % HEADS
-    start = tl.load(offsets + sequence)
-    length = (tl.load(offsets + sequence + 1) - start).to(tl.int32)
+    start, length = bounds(offsets, tl.program_id(0) // HEADS)
+    head = tl.program_id(0) % HEADS
     if tl.program_id(1) * TILE >= length:
         return
     qkv += start * 3 * ROW + head * WIDTH

@@ -9,6 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from slgan_mt.data.batch import Sequences
+from slgan_mt.model.kernels.sequences import bounds
 
 
 def messages(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) -> tuple[Tensor, Tensor]:
@@ -74,8 +75,7 @@ def _sweep(
     """With `pointers`, Viterbi, and `results` is the path. Without, sums, and `results` is the log-partitions."""
     sequence, mask, backwards = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     job = backwards * tl.num_programs(1) + mask
-    start = tl.load(offsets + sequence)
-    length = (tl.load(offsets + sequence + 1) - start).to(tl.int32)
+    start, length = bounds(offsets, sequence)
     emissions += mask.to(tl.int64) * units * tags
     messages += job.to(tl.int64) * units * tags
     tables += backwards * (tags + 2) * tags
@@ -133,8 +133,7 @@ def _counts(
     """One sequence's expected counts, for one chunk of the tags that transitions lead into."""
     sequence, mask = tl.program_id(0), tl.program_id(1).to(tl.int64)
     slot = mask * tl.num_programs(0) + sequence
-    start = tl.load(offsets + sequence)
-    length = (tl.load(offsets + sequence + 1) - start).to(tl.int32)
+    start, length = bounds(offsets, sequence)
     weight = tl.load(weights + slot)
     every, into = tl.arange(0, PADDED), tl.program_id(2) * CHUNK + tl.arange(0, CHUNK)
     table, in_table = every[:, None] * tags + into[None, :], (every[:, None] < tags) & (into[None, :] < tags)

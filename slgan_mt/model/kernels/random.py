@@ -13,7 +13,7 @@ def draw_seeds(count: int, rate: float, device: torch.device) -> list[Tensor | N
 
 @triton.jit
 def _scramble(bits):
-    # MurmurHash3's finaliser: a tenth of Philox's arithmetic, which would outweigh attention over a short sentence.
+    # MurmurHash3's finaliser: a few operations an element, where Triton's Philox runs ten rounds.
     bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
     bits = (bits ^ (bits >> 13)) * 0xC2B2AE35
     return bits ^ (bits >> 16)
