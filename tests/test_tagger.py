@@ -17,6 +17,11 @@ from slgan_mt.scoring import score
 HARD = [json.loads(line) for line in Path(__file__).with_name("hard_text.jsonl").read_bytes().splitlines()]
 
 
+def assert_same_spans(actual, expected):
+    for layer in ("words", "entities"):
+        assert actual[layer] == [span | {"score": pytest.approx(span["score"], abs=1e-4)} for span in expected[layer]]
+
+
 @pytest.fixture(scope="module")
 def tagger(trained):
     return Tagger.from_pretrained(trained.folder / "model", precision="fp32")
@@ -39,9 +44,7 @@ def test_hard_text_keeps_its_characters_and_offsets(tagger, together, index):
     assert not "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)).strip()
     assert all(word["pos"] and len(word["text"].split()) == 1 for word in result["words"])
 
-    alone = tagger(text)
-    for layer in ("words", "entities"):
-        assert alone[layer] == [span | {"score": pytest.approx(span["score"], abs=1e-4)} for span in result[layer]]
+    assert_same_spans(tagger(text), result)
 
 
 def test_tagging_gives_the_words_that_the_run_scored(trained):
@@ -73,3 +76,9 @@ def test_a_damaged_or_newer_model_is_refused(trained, tmp_path):
     (folder / "model.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="format version is 2"):
         Tagger.from_pretrained(folder)
+
+
+def test_a_model_saved_in_format_1_still_tags_as_it_did():
+    saved = Path(__file__).with_name("saved")
+    expected = json.loads((saved / "format1.json").read_bytes())
+    assert_same_spans(Tagger.from_pretrained(saved / "format1", precision="fp32")(expected["text"]), expected)
