@@ -11,11 +11,11 @@ os.environ["HF_DATASETS_CACHE"] = _cache.name
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
-from launch import deepspeed, finish  # noqa: E402
-from tiny import SAMPLE, tiny_settings, write_encoder  # noqa: E402
+from slgan_mt.model import hardware  # noqa: E402
 
 from corpora import corpora  # noqa: E402, F401
-from slgan_mt.model import hardware  # noqa: E402
+from launch import deepspeed, finish  # noqa: E402
+from tiny import SAMPLE, tiny_settings, write_encoder  # noqa: E402
 
 
 def pytest_addoption(parser):

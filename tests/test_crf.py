@@ -5,12 +5,13 @@ import itertools
 import pytest
 import torch
 import torchcrf
-from tiny import sequences
 from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
 from slgan_mt.data.tags import MAX_TAGS, TagSet
 from slgan_mt.model import crf
+
+from tiny import sequences
 
 
 @pytest.fixture(params=["packed", "kernel"], autouse=True)

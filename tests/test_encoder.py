@@ -1,6 +1,5 @@
 import pytest
 import torch
-from tiny import sequences, write_encoder
 from torch.testing import assert_close
 from transformers import AutoModel
 
@@ -9,6 +8,8 @@ from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import PackedEncoder, PaddedEncoder, described_encoder
 from slgan_mt.model.ops import attend, dropout
 from slgan_mt.model.pretrained import Pretrained
+
+from tiny import sequences, write_encoder
 
 LENGTHS = [7, 40, 1, 12]
 FAMILIES = [

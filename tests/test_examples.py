@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import SAMPLE
 
 from slgan_mt.config import load_config
 from slgan_mt.data.batch import Shape, pack
@@ -22,6 +21,8 @@ from slgan_mt.data.tasks import load_tasks
 from slgan_mt.data.units import split_units
 from slgan_mt.errors import InputError
 from slgan_mt.model.pretrained import Pretrained
+
+from tiny import SAMPLE
 
 WS = TagSet("ws", "char", [WORD])
 quick = settings(derandomize=True, deadline=None, max_examples=60)

@@ -4,7 +4,6 @@ from importlib import import_module
 
 import pytest
 import torch
-from tiny import EXACT, sequences, tiny_run, training_batch
 from torch.testing import assert_close
 
 from slgan_mt.data.batch import Shape
@@ -14,6 +13,8 @@ from slgan_mt.model.ops import attend
 from slgan_mt.training.flat import FlatModel
 from slgan_mt.training.optimizer import _plain_update
 from slgan_mt.training.preflight import check_fast_path
+
+from tiny import EXACT, sequences, tiny_run, training_batch
 
 pytest.importorskip("triton")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

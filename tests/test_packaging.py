@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+
 from launch import ROOT, finish, start
 from tiny import tiny_settings
 

@@ -6,10 +6,7 @@ import json
 import pytest
 import torch
 import yaml
-from launch import deepspeed, finish
-from ranks_main import VARIANTS, train
 from safetensors.torch import load_file
-from tiny import SAMPLE, training_batch
 from torch.testing import assert_close
 
 from slgan_mt.config import load_config
@@ -19,6 +16,10 @@ from slgan_mt.model.hardware import to_device
 from slgan_mt.training.assembly import assemble
 from slgan_mt.training.ranks import Ranks
 from slgan_mt.training.trainer import lr_factor
+
+from launch import deepspeed, finish
+from ranks_main import VARIANTS, train
+from tiny import SAMPLE, training_batch
 
 BATCH = 4
 

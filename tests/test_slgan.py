@@ -1,12 +1,13 @@
 import pytest
 import torch
-from tiny import EXACT, tiny_run, training_batch
 from torch.nn import functional as F
 from torch.testing import assert_close
 
 from slgan_mt.config import GanConfig
 from slgan_mt.model.discriminator import JudgeHead
 from slgan_mt.model.hardware import to_device
+
+from tiny import EXACT, tiny_run, training_batch
 
 CPU = torch.device("cpu")
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import regex
-from tiny import SAMPLE
 
 from slgan_mt import Tagger
 from slgan_mt.data.readers import read
@@ -13,6 +12,8 @@ from slgan_mt.data.sentence import WORD, Source, Span
 from slgan_mt.errors import InputError
 from slgan_mt.model.hardware import runs_kernels
 from slgan_mt.scoring import score
+
+from tiny import SAMPLE
 
 HARD = [json.loads(line) for line in Path(__file__).with_name("hard_text.jsonl").read_bytes().splitlines()]
 

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from launch import ROOT, finish, free_port, start
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugin_util import markdown_to_safe_html
-from tiny import SAMPLE, tiny_settings, write_encoder
 from torch.testing import assert_close
 
 from slgan_mt import Tagger
@@ -23,6 +21,9 @@ from slgan_mt.training.engine import Engine
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.run import train
 from slgan_mt.training.trainer import Trainer, lr_factor
+
+from launch import ROOT, finish, free_port, start
+from tiny import SAMPLE, tiny_settings, write_encoder
 
 TASKS = ("ws", "pos", "ner")
 
