@@ -18,6 +18,7 @@ from transformers import AutoConfig
 from benchmarks.cases import CASES, Case, write_case
 from benchmarks.micro import crf_seconds, matrix_rate
 from benchmarks.workload import Workload
+from slgan_mt.data.examples import count_tokens
 from slgan_mt.model.hardware import has_bf16
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -133,7 +134,7 @@ def _print_table(
     for case in cases:
         workload = Workload(paths[case.name])
         sizes, examples = AutoConfig.from_pretrained(workload.config.encoder), workload.examples["train"]
-        tokens = sum(len(example.pieces.ids) for example in examples) / len(examples)
+        tokens = count_tokens(examples) / len(examples)
         layer_operations = 6 * tokens * sizes.hidden_size * (4 * sizes.hidden_size + 2 * sizes.intermediate_size)
         ours = results.get((case.name, "slgan"))
         for contender in case.epochs:

@@ -37,7 +37,7 @@ class Board:
             for key, value in measures.items():
                 totals[key] += value * (task.weight if key in MEASURES[:3] else 1)
             scalars[f"tokens_per_second/{name}"] = labelled.sum() / reading.seconds
-        scalars |= self._players("total", totals, reading.steps)
+        scalars |= self._players("total", totals, len(reading.labelled))
         scalars["tokens_per_second/total"] = reading.tokens / reading.seconds
 
         squares: dict[str, float] = defaultdict(float)

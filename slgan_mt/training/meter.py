@@ -16,7 +16,6 @@ class Reading(NamedTuple):
     """Sums over the steps since the last reading, and over all ranks."""
 
     step: int  # the last of them
-    steps: int
     seconds: float
     lr_factor: float
     tokens: int
@@ -47,9 +46,7 @@ class Meter:
         copies = [tensor.to("cpu", non_blocking=True) for tensor in (measures, squared_norms)]
         arrival = torch.cuda.current_stream().record_event() if measures.is_cuda else None
         seconds = time.perf_counter() - self._since
-        reading = Reading(
-            step, len(self._measures), seconds, lr_factor, self._tokens, np.array(self._labelled), *copies
-        )
+        reading = Reading(step, seconds, lr_factor, self._tokens, np.array(self._labelled), *copies)
         self.restart()
         self._in_flight.append((reading, arrival))
         ready = []
