@@ -11,7 +11,6 @@ from torch.autograd import DeviceType
 
 from benchmarks.cases import CASES, write_case
 from slgan_mt.config import load_config, load_ds_config
-from slgan_mt.data.sampling import draw_epoch
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.ranks import Ranks
@@ -27,7 +26,7 @@ def main(
     with TemporaryDirectory() as scratch:
         config = load_config(write_case(case, corpora, encoder, Path(scratch)))
         trainer = Trainer(config, load_ds_config(None), load_tasks(config)[0], RunFolder(config), ranks)
-    examples, size = draw_epoch(trainer.examples, 1.0, 0, 0), case.batch_size
+    examples, size = trainer.examples.take(trainer.examples.draw(1.0, 0, 0)), case.batch_size
     batches = [examples[step * size : (step + 1) * size] for step in range(min(case.batches, 24 if on_gpu else 2))]
 
     def run(label: str) -> None:

@@ -13,7 +13,8 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
-from slgan_mt.data.sentence import Format, Kind, Source, Unit
+from slgan_mt.data.sentence import Unit
+from slgan_mt.data.task_config import TaskConfig, anchor
 from slgan_mt.errors import InputError
 
 PACKAGE = Path(__file__).parent
@@ -24,28 +25,6 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 def within(default: float | None, low: float, high: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, high)})
-
-
-@dataclass
-class TaskConfig:
-    kind: Kind = MISSING
-    train: str = MISSING
-    dev: str | None = None
-    test: str | dict[str, str] | None = None
-    format: Format | None = None
-    column: int | None = within(None, 1)
-    encoding: str = "utf-8"
-    join: str | None = None
-    weight: float = within(1.0, 0)
-
-    def source(self, path: str, unit: Unit) -> Source:
-        return Source(Path(path), self.kind, unit, self.format, self.column, self.encoding, self.join)
-
-    def tests(self, name: str) -> dict[str, str]:
-        """The test files by the names that their scores go under."""
-        if isinstance(self.test, dict):
-            return {name if key == "test" else f"{name}/{key}": path for key, path in self.test.items()}
-        return {name: self.test} if self.test else {}
 
 
 @dataclass
@@ -177,7 +156,9 @@ def _anchored(settings: DictConfig, folder: Path) -> DictConfig:
             if value is not None or key.startswith("tasks."):
                 raise InputError(f"{key} is a group of settings, and cannot be {value!r}.")
             OmegaConf.update(settings, key, {})  # a heading with nothing under it
-        elif value is not None and re.fullmatch(r"output|encoder|tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):
+        elif value is not None and re.fullmatch(r"tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):
+            OmegaConf.update(settings, key, anchor(str(OmegaConf.select(settings, key)), folder))
+        elif value is not None and key in ("output", "encoder"):
             path = folder / Path(str(OmegaConf.select(settings, key))).expanduser()
             if key != "encoder" or path.is_dir():
                 OmegaConf.update(settings, key, str(path.resolve()))
@@ -212,7 +193,7 @@ def _check_ranges(section: Any, prefix: str) -> None:
         value = getattr(section, setting.name)
         if is_dataclass(value):
             _check_ranges(value, f"{setting.name}.")
-        elif value is not None and "range" in setting.metadata:
+        elif isinstance(value, int | float) and "range" in setting.metadata:
             low, high = setting.metadata["range"]
             if not (low <= value <= high and math.isfinite(value)):
                 nearest = low if value < low else high if value > high else setting.default

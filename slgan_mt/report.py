@@ -1,5 +1,6 @@
 """What the terminal shows. Progress and warnings go to standard error, and results to standard output."""
 
+import json
 import time
 from collections.abc import Iterable
 from datetime import timedelta
@@ -33,8 +34,11 @@ def run_table(metrics: dict[str, Any]) -> None:
     _table(rows, f"Best on dev: epoch {metrics['best_epoch']} of {len(metrics['epochs'])}")
 
 
-def score_table(scores: dict[str, Any]) -> None:
-    _table({f"  {label}": each for label, each in scores.get("labels", {}).items()} | {"all": scores})
+def scores(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+    else:
+        _table({f"  {label}": each for label, each in result.get("labels", {}).items()} | {"all": result})
 
 
 def _table(rows: dict[str, dict[str, Any]], title: str | None = None) -> None:

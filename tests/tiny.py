@@ -53,7 +53,8 @@ def tiny_settings(encoder):
 def tiny_run(encoder, *settings):
     """The sample's three tasks on a tiny encoder: its settings, model, blueprint and examples."""
     config = load_config(None, [*tiny_settings(encoder), *settings])
-    return config, *assemble(config, load_tasks(config)[0])
+    model, blueprint, examples = assemble(config, load_tasks(config)[0])
+    return config, model, blueprint, examples.take(np.arange(len(examples)))
 
 
 def training_batch(examples, blueprint, shape=None):

@@ -5,19 +5,18 @@ from typing import NamedTuple
 import torch
 
 from slgan_mt.config import RunConfig
-from slgan_mt.data.examples import Example, View, build_examples
 from slgan_mt.data.tasks import Task
+from slgan_mt.data.training_set import TrainingSet
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.pretrained import Pretrained
 from slgan_mt.model.slgan import Slgan
-from slgan_mt.scoring import vocabulary
 from slgan_mt.tagging.store import Blueprint, KnownWords
 
 
 class Assembly(NamedTuple):
     model: Slgan
     blueprint: Blueprint
-    examples: list[Example]
+    examples: TrainingSet
 
 
 def assemble(config: RunConfig, tasks: dict[str, Task]) -> Assembly:
@@ -30,12 +29,8 @@ def assemble(config: RunConfig, tasks: dict[str, Task]) -> Assembly:
     generator = Generator(encoder, tag_sets, settings.dropout, reference_crf=settings.crf == "pytorch-crf")
     model = Slgan(generator, judge_encoder, gan, [task.weight for task in config.tasks.values()])
 
-    known_words = {
-        name: KnownWords(map(KnownWords.hash, vocabulary(task.train)))
-        for name, task in tasks.items()
-        if task.tags.kind == "ws"
-    }
+    examples = TrainingSet(tasks, config.unit, speller)
+    known_words = {name: KnownWords(map(KnownWords.hash, words)) for name, words in examples.words.items()}
     reading = {name: {"column": task.column, "join": task.join} for name, task in config.tasks.items()}
     blueprint = Blueprint(encoder.describe(), speller, config.unit, tag_sets, known_words, reading)
-    examples = build_examples([View(task.train, task.tags, "labels") for task in tasks.values()], config.unit, speller)
     return Assembly(model, blueprint, examples)

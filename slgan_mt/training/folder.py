@@ -1,7 +1,6 @@
 """A run's folder: what it already holds, and what may be removed from it."""
 
 import fcntl
-import hashlib
 import json
 import shutil
 from dataclasses import asdict
@@ -11,6 +10,7 @@ from typing import Any
 import yaml
 
 from slgan_mt.config import RunConfig, flat_settings
+from slgan_mt.data.readers import checksum
 from slgan_mt.errors import InputError
 
 CHECKPOINT_VERSION = 1
@@ -105,7 +105,7 @@ class RunFolder:
             if before.get(key) != now.get(key) and key not in _HARMLESS_TO_CHANGE and key not in self._files():
                 return f"with {key}={before.get(key)}, not {now.get(key)}"
         checksums = json.loads(self._inputs.read_bytes())
-        changed = [key for key, checksum in self._checksums().items() if checksums.get(key) != checksum]
+        changed = [key for key, now in self._checksums().items() if checksums.get(key) != now]
         return f"on other contents of {changed[0]} ({self._files()[changed[0]]})" if changed else None
 
     def _files(self) -> dict[str, str]:
@@ -114,10 +114,8 @@ class RunFolder:
         return {key: path for key, path in settings if path and key.split(".")[2] in ("train", "dev", "test")}
 
     def _checksums(self) -> dict[str, str]:
-        try:
-            return {key: hashlib.sha256(Path(path).read_bytes()).hexdigest() for key, path in self._files().items()}
-        except OSError as error:
-            raise InputError(f"Cannot read {error.filename}: {error.strerror}") from None
+        tasks, unit = self._config.tasks, self._config.unit
+        return {key: checksum(tasks[key.split(".")[1]].source(path, unit)) for key, path in self._files().items()}
 
 
 def _remove(path: Path) -> None:

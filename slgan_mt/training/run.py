@@ -1,22 +1,26 @@
 """A whole run, from settings to the closing table."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 from slgan_mt import report
 from slgan_mt.config import RunConfig
-from slgan_mt.data.tasks import load_tasks, unlabelled_notes
+from slgan_mt.data.tasks import load_tasks
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.process import starting_up
 
+# Called on every rank after each epoch, with the `epochs` of the metrics so far. True ends the run as an early stop.
+OnEpoch = Callable[[list[dict[str, Any]]], bool]
 
-def train(config: RunConfig, ds_config: dict[str, Any]) -> dict[str, Any]:
+
+def train(config: RunConfig, ds_config: dict[str, Any], on_epoch: OnEpoch = lambda epochs: False) -> dict[str, Any]:
     """Train, go on from a checkpoint, or only report a run that has finished. Returns its metrics."""
     speaks = os.environ.get("RANK", "0") == "0"
     folder = RunFolder(config)
     metrics = folder.finished()
     if metrics is None:
-        metrics = _train(config, ds_config, folder, speaks)
+        metrics = _train(config, ds_config, folder, speaks, on_epoch)
     elif speaks:
         report.say(f"The run in {folder.path} has finished. Set overwrite=true to train it afresh.")
     if speaks:
@@ -25,7 +29,9 @@ def train(config: RunConfig, ds_config: dict[str, Any]) -> dict[str, Any]:
     return metrics
 
 
-def _train(config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, speaks: bool) -> dict[str, Any]:
+def _train(
+    config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, speaks: bool, on_epoch: OnEpoch
+) -> dict[str, Any]:
     with starting_up():
         tasks, notes = load_tasks(config)
         if speaks:
@@ -38,5 +44,5 @@ def _train(config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, spea
 
         trainer = Trainer(config, ds_config, tasks, folder, ranks)
     if speaks:
-        report.warn(unlabelled_notes(trainer.examples, list(tasks)))
-    return trainer.run()
+        report.warn(trainer.examples.notes)
+    return trainer.run(on_epoch)

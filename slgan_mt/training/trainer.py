@@ -1,7 +1,7 @@
 """The training loop: epochs of steps, dev scores, early stopping and checkpoints."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
@@ -11,7 +11,7 @@ import torch
 from slgan_mt.config import RunConfig
 from slgan_mt.data.batch import Batch, Shape, pack
 from slgan_mt.data.examples import Example, count_labelled, count_tokens
-from slgan_mt.data.sampling import balance, draw_epoch
+from slgan_mt.data.sampling import balance
 from slgan_mt.data.tasks import Task
 from slgan_mt.data.units import Ints
 from slgan_mt.errors import InputError
@@ -53,15 +53,15 @@ class Trainer:
     ) -> None:
         self.config, self.settings, self.tasks, self.folder, self.ranks = config, config.train, tasks, folder, ranks
         model, self.blueprint, self.examples = assemble(config, tasks)
-        self._longest = max(max(len(example.units.texts), *example.pieces.windows) for example in self.examples)
         self._graphs = ds_config["zero_optimization"]["stage"] < 3 and replayable(model, config.train, ranks.device)
         first_epoch = self._batches(epoch=0)
         if runs_kernels(ranks.device):
-            batch = self._share(first_epoch[0])[0][0]
+            batch = self._share(self.examples.take(first_epoch[0]))[0][0]
             self._graphs = check_fast_path(model, batch, config.train, ranks.device, self._graphs)
         self.engine = Engine(model, config.train, ds_config, ranks, self._graphs)
         if self._graphs:  # smaller graphs fit in the memory of a larger one, but a larger one would take more
-            self.engine.rehearse(self._share(max(first_epoch, key=count_tokens))[0][0])
+            largest = max(first_epoch, key=lambda batch: self.examples.tokens[batch].sum())
+            self.engine.rehearse(self._share(self.examples.take(largest))[0][0])
         self.dev = Evaluation(
             self.blueprint, {name: TestSet(name, task.dev) for name, task in tasks.items()}, ranks.device
         )
@@ -72,7 +72,7 @@ class Trainer:
         self._best_weights: Weights = {}
         self._meter = Meter(ranks)
 
-    def run(self) -> dict[str, Any]:
+    def run(self, on_epoch: Callable[[list[dict[str, Any]]], bool] = lambda epochs: False) -> dict[str, Any]:
         """Train, save the model of the best epoch on dev, and return the run's metrics."""
         self.ranks.on_first(self.folder.begin)
         self._resume()
@@ -83,6 +83,8 @@ class Trainer:
             with ProgressBar(self.total_steps, progress.step, progress.layout, shown=self.ranks.first) as self._bar:
                 while len(progress.epochs) < min(self.settings.epochs, progress.best_epoch + self.settings.patience):
                     self._end_epoch(self._train_epoch())
+                    if on_epoch(progress.epochs):
+                        break
         finally:
             if self._board:
                 self._board.close()
@@ -109,11 +111,11 @@ class Trainer:
         ranks, tag_sets = self.ranks, list(self.blueprint.tasks.values())
         labelled = count_labelled(examples, len(tag_sets))
         shares = balance(examples, ranks.count * self.settings.accumulation)[ranks.rank :: ranks.count]
-        shapes = [Shape.fitting(share, self._longest) if self._graphs else None for share in shares]
+        shapes = [Shape.fitting(share, self.examples.longest) if self._graphs else None for share in shares]
         return [pack(share, tag_sets, labelled, shape) for share, shape in zip(shares, shapes, strict=True)], labelled
 
-    def _batches(self, epoch: int) -> list[list[Example]]:
-        examples = draw_epoch(self.examples, self.settings.temperature, self.settings.seed, epoch)
+    def _batches(self, epoch: int) -> list[Ints]:
+        examples = self.examples.draw(self.settings.temperature, self.settings.seed, epoch)
         size = self.settings.batch_size
         return [examples[start : start + size] for start in range(0, len(examples), size)]
 
@@ -125,7 +127,7 @@ class Trainer:
         log_every = self.settings.log_every or usual
         self._meter.restart()
         for batch in remaining:
-            self.step(batch)
+            self.step(self.examples.take(batch))
             self._bar.advance(f"epoch {epoch + 1}/{self.settings.epochs}")
             last = batch is remaining[-1]
             if last or progress.step % log_every == 0:

@@ -4,6 +4,7 @@ lines → formats → conllu, conll or segmented → columns → schemes and off
 """
 
 import gc
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,8 +12,18 @@ from slgan_mt.data.readers.corpus import Corpus
 from slgan_mt.data.readers.lines import load
 from slgan_mt.data.readers.parse import parse
 from slgan_mt.data.sentence import Source
+from slgan_mt.errors import InputError
 
-__all__ = ["Corpus", "read"]
+__all__ = ["Corpus", "checksum", "read"]
+
+
+def checksum(source: Source) -> str:
+    """The SHA-256 of the data itself, wherever it lies."""
+    try:
+        with source.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}") from None
 
 
 def read(source: Source, *, cache: bool = True) -> Corpus:

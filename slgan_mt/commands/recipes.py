@@ -1,0 +1,5 @@
+"""`slgan prepare`."""
+
+from typer import Typer
+
+app = Typer()

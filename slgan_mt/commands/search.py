@@ -1,0 +1,5 @@
+"""`slgan sweep` and `slgan compare`."""
+
+from typer import Typer
+
+app = Typer()
