@@ -1,5 +1,5 @@
 # Words and parts of speech from UD Chinese GSD v1.4, entities from Universal NER, in one epoch.
-# docs/results.md says where the files come from.
+# `slgan prepare gsd` gets the files.
 encoder: google-bert/bert-base-chinese
 unit: char
 tasks:

@@ -1,5 +1,6 @@
 # The paper's settings (section 4.2), on its Resume task. For segmentation and parts of speech it trains 10 epochs.
 # The paper names no schedule; its released code warms up and then decays, as this trainer does.
+# `slgan prepare resume --from FOLDER` places the files, and `slgan prepare NAME --paper` applies this to any corpus.
 encoder: google-bert/bert-base-chinese
 unit: char
 window: 128

@@ -1,0 +1,19 @@
+title: Penn Chinese Treebank 6
+licence: LDC user agreement
+credit: Xue et al. 2005
+source: the Linguistic Data Consortium, LDC2007T36
+note: The recipe takes a file per split, and does not split the original documents.
+folder: ctb.?6
+files:
+  train.txt: {split: train}
+  dev.txt: {split: dev}
+  test.txt: {split: test}
+run:
+  encoder: google-bert/bert-base-chinese
+  unit: char
+  tasks:
+    ws:
+      kind: ws
+      train: train.txt
+      dev: dev.txt
+      test: test.txt
