@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from slgan_mt.data.batch import pack
+from slgan_mt.data.batch import Batch, pack
 from slgan_mt.data.examples import View, build_examples
 from slgan_mt.data.sampling import by_token_budget
 from slgan_mt.data.sentence import Sentence, Span
 from slgan_mt.data.units import Ints
+from slgan_mt.scoring import _without_untagged_words as without_untagged_words
 from slgan_mt.scoring import score
+from slgan_mt.tagging.calibration import TEMPERATURES, Bools, Floats, best_temperature
+from slgan_mt.tagging.network import token_budget
 from slgan_mt.tagging.store import Blueprint
-from slgan_mt.tagging.tagger import Tagger, token_budget
+from slgan_mt.tagging.tagger import Tagger
 
 Scores = dict[str, dict[str, Any]]
 # Applies a function to a list of items, perhaps shared among ranks, and gives every result in order.
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+_Decoded = tuple[Ints, Floats]  # a path, and its units' probabilities [units, temperatures]
 
 
 class TestSet(NamedTuple):
@@ -28,6 +32,11 @@ class TestSet(NamedTuple):
 class Outcome(NamedTuple):
     scores: Scores
     predicted: dict[str, list[list[Span]]]
+    probabilities: dict[str, list[Floats]]  # for each sentence, [predicted spans, temperatures]
+
+
+def _alone(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return list(map(function, items))
 
 
 class Evaluation:
@@ -46,23 +55,59 @@ class Evaluation:
         self._groups = by_token_budget(examples, token_budget(device))
         self._batches = [pack(group, [view.tags for _, view in self._views]) for group in self._groups]
 
-    def run(self, tagger: Tagger, spread: Spread = lambda function, items: list(map(function, items))) -> Outcome:
-        tasks = [self.test_sets[name].task for name, _ in self._views]
-        paths = spread(lambda batch: [path.cpu().numpy() for path in tagger.best_paths(batch, tasks)], self._batches)
-        outcome = Outcome({}, {})
+    def run(self, tagger: Tagger, spread: Spread = _alone, temperatures: Sequence[float] = ()) -> Outcome:
+        decoded = spread(lambda batch: self._decode(tagger, batch, temperatures), self._batches)
+        outcome = Outcome({}, {}, {})
         for number, (name, view) in enumerate(self._views):
-            predicted = self._spans(number, view, [batch_paths[number] for batch_paths in paths])
-            result = score(view.sentences, predicted, view.tags.kind, self._blueprint.known_words.get(tasks[number]))
+            predicted, probabilities = self._spans(number, view, [views[number] for views in decoded])
+            known_words = self._blueprint.known_words.get(self.test_sets[name].task)
+            result = score(view.sentences, predicted, view.tags.kind, known_words)
             if name in outcome.scores:
                 outcome.scores[name]["gold_words_f1"] = result["f1"]
             else:
                 outcome.scores[name], outcome.predicted[name] = result, predicted
+                outcome.probabilities[name] = probabilities
         return outcome
 
-    def _spans(self, number: int, view: View, paths: list[Ints]) -> list[list[Span]]:
-        predicted: list[list[Span]] = [[] for _ in view.sentences]
-        for group, batch, path in zip(self._groups, self._batches, paths, strict=True):
+    def fit_temperatures(self, tagger: Tagger, spread: Spread = _alone) -> dict[str, float]:
+        """Each task's, from one pass. There must be one test set a task."""
+        outcome = self.run(tagger, spread, TEMPERATURES)
+        return {task: best_temperature(*self.verdicts(outcome, name)) for name, (task, _) in self.test_sets.items()}
+
+    def verdicts(self, outcome: Outcome, name: str) -> tuple[Floats, Bools]:
+        """Of the predicted spans that count: their probabilities [temperatures, spans], and whether each is right."""
+        task, sentences = self.test_sets[name]
+        probabilities, right = [], []
+        for sentence, spans, rows in zip(sentences, outcome.predicted[name], outcome.probabilities[name], strict=True):
+            is_pos = self._blueprint.tasks[task].kind == "pos"
+            counted, gold = set(without_untagged_words(spans, sentence) if is_pos else spans), set(sentence.spans or ())
+            probabilities += [row for span, row in zip(spans, rows, strict=True) if span in counted]
+            right += [span in gold for span in spans if span in counted]
+        return np.array(probabilities).T, np.array(right, dtype=np.bool_)
+
+    @torch.inference_mode()
+    def _decode(self, tagger: Tagger, batch: Batch[Ints], temperatures: Sequence[float]) -> list[_Decoded]:
+        network, decoded = tagger.network, []
+        logits = network.logits(batch.pieces, np.diff(batch.windows.offsets))
+        for (name, _), view in zip(self._views, (view.map(network.place) for view in batch.tasks), strict=True):
+            task = self.test_sets[name].task
+            lattice = network.lattice(task, logits[task][view.rows], view.codes[0], view.sentences)
+            path = lattice.best_path()
+            probabilities = torch.empty(len(path), len(temperatures), device=path.device)
+            for column, temperature in enumerate(temperatures):
+                probabilities[:, column] = lattice.probabilities(path, network.opens(task, path), temperature)
+            decoded.append((path, probabilities))
+        return [(path.cpu().numpy(), probabilities.cpu().numpy()) for path, probabilities in decoded]
+
+    def _spans(self, number: int, view: View, decoded: list[_Decoded]) -> tuple[list[list[Span]], list[Floats]]:
+        predicted: list[list[Span]] = [[] for _ in range(len(view.sentences))]
+        chances: list[Floats] = [np.empty(0)] * len(predicted)
+        for group, batch, (path, probabilities) in zip(self._groups, self._batches, decoded, strict=True):
             members = [example for example in group if number in example.targets]
-            for example, tags in zip(members, np.split(path, batch.tasks[number].sentences.offsets[1:]), strict=False):
-                predicted[example.targets[number].sentence] = view.tags.to_spans(example.units, tags)
-        return predicted
+            offsets, lasts = batch.tasks[number].sentences.offsets, view.tags.extents(path)[1]
+            units, spans, probabilities = offsets.tolist(), lasts.searchsorted(offsets).tolist(), probabilities[lasts]
+            for index, example in enumerate(members):
+                sentence = example.targets[number].sentence
+                predicted[sentence] = view.tags.to_spans(example.units, path[units[index] : units[index + 1]])
+                chances[sentence] = probabilities[spans[index] : spans[index + 1]]
+        return predicted, chances

@@ -1,6 +1,6 @@
 """A trained generator, ready for text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, overload
 
@@ -9,25 +9,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from slgan_mt.data.batch import Batch, TaskBatch, pack
+from slgan_mt.data.batch import TaskBatch, pack
 from slgan_mt.data.examples import Example, View, build_examples
 from slgan_mt.data.sampling import by_token_budget
 from slgan_mt.data.sentence import Sentence, Span
 from slgan_mt.data.tags import TagSet
 from slgan_mt.data.units import Ints
 from slgan_mt.model import crf
-from slgan_mt.model.encoder import described_encoder
-from slgan_mt.model.generator import Generator, TagHead
+from slgan_mt.model.generator import TagHead
 from slgan_mt.model.hardware import choose_dtype, runs_kernels, to_device
 from slgan_mt.model.verification import Outcomes, verify_kernels
+from slgan_mt.tagging.network import Network, token_budget
 from slgan_mt.tagging.store import Blueprint, load_model
 
 Scored = list[tuple[Span, float]]
-
-
-def token_budget(device: torch.device) -> int:
-    """Tokens in a decoding batch: enough to fill a GPU, or few enough to stay in a CPU's cache."""
-    return 16384 if device.type == "cuda" else 1024
 
 
 class Tagger:
@@ -35,33 +30,17 @@ class Tagger:
         self, blueprint: Blueprint, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
     ) -> None:
         self.blueprint, self.device = blueprint, device
-        self.generator = Generator(described_encoder(blueprint.encoder), blueprint.tasks).eval()
-        dtypes = {name: torch.float32 if ".crf." in name else dtype for name in weights}
-        placed = {name: weight.to(device, dtypes[name]) for name, weight in weights.items()}
-        self.generator.load_state_dict(placed, assign=True)
-        self.generator.to(device)
+        self.network = Network(blueprint, weights, device, dtype)
+        self.generator = self.network._generator
 
     @classmethod
     def from_pretrained(cls, folder: str | Path, device: str | None = None, precision: str = "auto") -> "Tagger":
         place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         dtype = choose_dtype(precision, place)
-        tagger = cls(*load_model(Path(folder)), place, dtype)
+        tagger = cls(*load_model(folder), place, dtype)
         if runs_kernels(place):
             verify_kernels(tagger._probe, place, dtype)
         return tagger
-
-    @torch.inference_mode()
-    def best_paths(self, batch: Batch[Ints], tasks: Sequence[str]) -> list[Tensor]:
-        """The tags of each of the batch's views, from the head of the task named for it."""
-        placed = to_device(batch, self.device)
-        features = self.generator.encoder(placed)
-        paths = []
-        for name, view in zip(tasks, placed.tasks, strict=True):
-            head = self.generator.by_task[name]
-            paths.append(
-                crf.best_path(head.emissions(head.logits(features, view), view.codes[0]), head.scores(), view.sentences)
-            )
-        return paths
 
     @overload
     def __call__(self, texts: str) -> dict[str, Any]: ...
