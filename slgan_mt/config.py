@@ -4,14 +4,15 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, cast
 
+import yaml
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
-from yaml import YAMLError
 
 from slgan_mt.data.sentence import Unit
 from slgan_mt.data.task_config import TaskConfig, anchor
@@ -44,6 +45,7 @@ class TrainConfig:
     patience: int = within(3, 1)
     batch_size: int = within(32, 1)
     accumulation: int = within(1, 1)
+    micro_batch_tokens: int | None = within(None, 8)
     temperature: float = within(1.0, 0.1)
     dev_share: float = within(0.1, 0.001, 0.5)
     lr: float = within(5e-5, 0, 1)
@@ -59,13 +61,17 @@ class TrainConfig:
     cuda_graphs: bool = True
     log_every: int | None = within(None, 1)
     checkpoint_minutes: float = within(10.0, 0)
+    checkpoint_steps: int | None = within(None, 1)
+    keep_checkpoints: int = within(3, 1)
 
 
 @dataclass
 class RunConfig:
     output: str = MISSING
     overwrite: bool = False
+    amend: bool = False
     encoder: str = "google-bert/bert-base-chinese"
+    start_from: str | None = None
     unit: Unit = "char"
     window: int | None = within(None, 8)
     tasks: dict[str, TaskConfig] = field(default_factory=dict)
@@ -75,33 +81,37 @@ class RunConfig:
 
 def load_config(path: Path | None, overrides: Sequence[str] = ()) -> RunConfig:
     """Read a run's settings; with no file, those of the bundled sample. Every path comes back absolute."""
-    if malformed := [override for override in overrides if "=" not in override]:
-        raise InputError(f"Cannot read the argument {malformed[0]!r}: settings are written key=value.")
-    try:
-        given = _anchored(OmegaConf.from_dotlist(list(overrides)), Path.cwd())
-        from_file = _anchored(_read_yaml(path or SAMPLE_CONFIG), (path or SAMPLE_CONFIG).parent)
+    with _explained():
+        given = _parsed(overrides, Path.cwd())
+        from_file = _anchored(read_yaml(path or SAMPLE_CONFIG), (path or SAMPLE_CONFIG).parent)
         if path is None and _names_own_data(given):
             from_file = OmegaConf.create()  # nobody who brings a corpus wants the sample mixed into it
-        default_output = {"output": str(Path("runs", path.stem if path else "default").resolve())}
-        merged = OmegaConf.merge(OmegaConf.structured(RunConfig), OmegaConf.merge(default_output, from_file, given))
-        config = cast(RunConfig, OmegaConf.to_object(merged))
-    except MissingMandatoryValue as error:
-        raise InputError(f"The setting {error.full_key} is missing.") from None
-    except OmegaConfBaseException as error:
-        raise InputError(f"Setting {error.full_key}: {str(error).splitlines()[0]}") from None
-    except YAMLError as error:
-        raise InputError(f"The settings are not valid YAML: {error}") from None
-    _check(config)
-    return config
+        return _checked({"output": str(Path("runs", path.stem if path else "default").resolve())}, from_file, given)
+
+
+def changed(config: RunConfig, overrides: Sequence[str], folder: Path) -> RunConfig:
+    """A copy with `key=value` settings on top, whose paths are relative to `folder`."""
+    with _explained():
+        return _checked(asdict(config), _parsed(overrides, folder))
+
+
+def as_yaml(config: RunConfig) -> str:
+    """Every setting, but for the permissions that one command gave."""
+    settings = asdict(config) | {"overwrite": False, "amend": False}
+    return yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+
+
+def shipped(path: Path, folder: str) -> Path:
+    """`folder/NAME` or a bare `NAME` that is not here is looked for in the package."""
+    inside = [root / folder / path.name for root in (PACKAGE, PACKAGE.parent) if str(path.parent) in (folder, ".")]
+    return next(filter(Path.exists, [path, *inside]), path)
 
 
 def load_ds_config(path: Path | None) -> dict[str, Any]:
     """Read a DeepSpeed file. `ds_configs/NAME.json` is found in the installed package too."""
     path = path or Path("ds_configs/zero2.json")
-    shipped = [root / "ds_configs" / path.name for root in (PACKAGE, PACKAGE.parent)]
-    candidates = [path, *shipped] if str(path.parent) in ("ds_configs", ".") else [path]
     try:
-        settings = json.loads(next(filter(Path.exists, candidates), path).read_bytes())
+        settings = json.loads(shipped(path, "ds_configs").read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the DeepSpeed file {path}: {error}") from None
     if not isinstance(settings, dict) or dict(flat_settings(settings)).get("zero_optimization.stage") not in (1, 2, 3):
@@ -120,7 +130,9 @@ _SET_BY_THE_RUN = {
     "optimizer": "train.lr",
     "scheduler": "train.warmup",
     "bf16": "train.precision",
+    "bfloat16": "train.precision",
     "fp16": "train.precision",
+    "amp": "train.precision",
     "torch_autocast": "train.precision",
 }
 
@@ -134,14 +146,32 @@ def flat_settings(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{key}", value
 
 
-def _read_yaml(path: Path) -> DictConfig:
+def read_yaml(path: Path) -> DictConfig:
     try:
         settings = OmegaConf.load(path)
-    except (OSError, UnicodeError) as error:
+    except (OSError, UnicodeError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the settings in {path}: {error}") from None
     if not isinstance(settings, DictConfig):
         raise InputError(f"{path} must hold settings by name, not a list.")
     return settings
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except MissingMandatoryValue as error:
+        raise InputError(f"The setting {error.full_key} is missing.") from None
+    except OmegaConfBaseException as error:
+        raise InputError(f"Setting {error.full_key}: {str(error).splitlines()[0]}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"The settings are not valid YAML: {error}") from None
+
+
+def _parsed(overrides: Sequence[str], folder: Path) -> DictConfig:
+    if malformed := [override for override in overrides if "=" not in override]:
+        raise InputError(f"Cannot read the argument {malformed[0]!r}: settings are written key=value.")
+    return _anchored(OmegaConf.from_dotlist(list(overrides)), folder)
 
 
 def _names_own_data(settings: DictConfig) -> bool:
@@ -158,9 +188,9 @@ def _anchored(settings: DictConfig, folder: Path) -> DictConfig:
             OmegaConf.update(settings, key, {})  # a heading with nothing under it
         elif value is not None and re.fullmatch(r"tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):
             OmegaConf.update(settings, key, anchor(str(OmegaConf.select(settings, key)), folder))
-        elif value is not None and key in ("output", "encoder"):
+        elif value is not None and key in ("output", "encoder", "start_from"):
             path = folder / Path(str(OmegaConf.select(settings, key))).expanduser()
-            if key != "encoder" or path.is_dir():
+            if key == "output" or path.is_dir():
                 OmegaConf.update(settings, key, str(path.resolve()))
     return settings
 
@@ -178,7 +208,9 @@ def _check_name(key: str) -> None:
         raise InputError(f"There is no setting {key}. The nearest is {nearest}.")
 
 
-def _check(config: RunConfig) -> None:
+def _checked(*layers: Any) -> RunConfig:
+    merged = OmegaConf.merge(OmegaConf.structured(RunConfig), OmegaConf.merge(*layers))
+    config = cast(RunConfig, OmegaConf.to_object(merged))
     if not config.tasks:
         raise InputError("No task is set. Add one, such as tasks.ner.kind=ner tasks.ner.train=FILE.")
     _check_ranges(config, "")
@@ -186,6 +218,7 @@ def _check(config: RunConfig) -> None:
         _check_ranges(task, f"tasks.{name}.")
         if task.kind == "ws" and config.unit == "word":
             raise InputError(f"tasks.{name} is segmentation, whose answer unit=word gives away. Set unit=char.")
+    return config
 
 
 def _check_ranges(section: Any, prefix: str) -> None:

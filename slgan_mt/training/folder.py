@@ -36,7 +36,7 @@ class RunFolder:
         if self._config.overwrite or not (self._metrics.exists() or self.model.exists() or self.last_checkpoint()):
             return None
         try:
-            change = self._first_change()
+            change = self.first_change()
         except (AttributeError, KeyError, OSError, json.JSONDecodeError, yaml.YAMLError) as error:
             change = f"whose settings cannot be read ({error})"
         if change:
@@ -94,7 +94,7 @@ class RunFolder:
             if path.name not in keep:
                 _remove(path)
 
-    def _first_change(self) -> str | None:
+    def first_change(self) -> str | None:
         saved = yaml.safe_load(self._settings.read_bytes())
         if list(saved["tasks"]) != list(self._config.tasks):  # the heads are in this order
             return f"with the tasks {', '.join(saved['tasks'])}, not {', '.join(self._config.tasks)}"
