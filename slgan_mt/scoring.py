@@ -1,14 +1,15 @@
 """Precision, recall and F1 of spans, which match by position and label. docs/scores.md has the definitions."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import accumulate, zip_longest
 from typing import Any
 
-from slgan_mt.data.readers import read
+from slgan_mt.data.readers import Reader, read
 from slgan_mt.data.readers.offsets import squeeze
 from slgan_mt.data.readers.words import read_word_list
-from slgan_mt.data.sentence import Kind, Sentence, Source, Span
+from slgan_mt.data.sentence import UNKNOWN, Kind, Sentence, Source, Span, gaps
 from slgan_mt.errors import InputError
 
 EXCERPT = 15  # characters shown of two texts that differ
@@ -24,15 +25,14 @@ def score(
     for sentence, guesses in zip(gold, predicted, strict=True):
         if sentence.spans is None:
             continue
-        if kind == "pos":
-            guesses = _without_untagged_words(guesses, sentence)
-        correct = set(guesses).intersection(sentence.spans)
-        gold_labels += [label for _, _, label in sentence.spans]
+        guesses, answers = scorable(guesses, sentence, kind), sentence.known
+        correct = set(guesses).intersection(answers)
+        gold_labels += [label for _, _, label in answers]
         predicted_labels += [label for _, _, label in guesses]
         correct_labels += [label for _, _, label in correct]
         if kind == "ws" and known_words is not None:
             text = sentence.text
-            unknown_found += [span in correct for span in sentence.spans if text[span[0] : span[1]] not in known_words]
+            unknown_found += [span in correct for span in answers if text[span[0] : span[1]] not in known_words]
 
     result = _measures(len(gold_labels), len(predicted_labels), len(correct_labels))
     if kind != "ws":
@@ -44,22 +44,36 @@ def score(
     return result
 
 
+def scorable(guesses: Sequence[Span], gold: Sentence, kind: Kind) -> Sequence[Span]:
+    """Without those inside a stretch that the gold leaves unlabelled, which are neither right nor wrong."""
+    spans = gold.spans or ()
+    unknown = [span[:2] for span in spans if span[2] == UNKNOWN] if kind == "ner" else gaps(gold.text, spans)
+    if not unknown:
+        return guesses
+    starts, ends = zip((-1, -1), *unknown, strict=True)
+    return [guess for guess in guesses if guess.end > ends[bisect_right(starts, guess.start) - 1]]
+
+
 def vocabulary(sentences: Iterable[Sentence]) -> set[str]:
     return {text[start:end] for text, _, spans in sentences for start, end, _ in spans or ()}
 
 
-def score_files(gold: Source, predicted: Source, train: Source | None = None) -> dict[str, Any]:
+def score_files(
+    gold: Source, predicted: Source, train: Source | None = None, on_read: Callable[[Reader], None] = lambda _: None
+) -> dict[str, Any]:
     """Score two files that hold the same sentences, whatever their formats and their whitespace."""
-    # Predictions are read once, so a cache would only fill up with them.
-    answers, guesses = (list(map(_squeezed, read(source, cache=False).sentences)) for source in (gold, predicted))
+    readers = Reader(gold), Reader(predicted)
+    answers, guesses = ([_squeezed(sentence) for sentence, _, _ in reader] for reader in readers)
+    for reader in readers:
+        on_read(reader)
     _check_same_texts(answers, guesses, gold, predicted)
     if all(sentence.spans is None for sentence in answers):
         raise InputError(f"{gold.path}: no sentence is labelled for {gold.kind}; check `kind` and `column`")
     known_words = None
     if train is not None and gold.kind == "ws":
-        known_words = set(map(squeeze, read_word_list(train) or vocabulary(read(train, cache=False).sentences)))
+        known_words = set(map(squeeze, read_word_list(train) or vocabulary(read(train).sentences)))
 
-    result = score(answers, [sentence.spans or () for sentence in guesses], gold.kind, known_words)
+    result = score(answers, [sentence.known for sentence in guesses], gold.kind, known_words)
     if gold.kind == "pos" and all(map(_same_words, answers, guesses)):
         result["gold_words_f1"] = result["f1"]
     return result
@@ -76,17 +90,10 @@ def _measures(gold: int, predicted: int, correct: int) -> dict[str, Any]:
     }
 
 
-def _without_untagged_words(guesses: Sequence[Span], sentence: Sentence) -> Sequence[Span]:
-    """Where the gold leaves a word untagged, no guess about it is right or wrong."""
-    spans = sentence.spans or ()
-    if sum(end - start for start, end, _ in spans) >= sum(end - start for start, end in sentence.tokens):
-        return guesses
-    tagged = {offset for start, end, _ in spans for offset in range(start, end)}
-    return [guess for guess in guesses if not tagged.isdisjoint(range(guess.start, guess.end))]
-
-
 def _squeezed(sentence: Sentence) -> Sentence:
     """The sentence without its whitespace."""
+    if squeeze(sentence.text) == sentence.text:
+        return sentence
     moved = list(accumulate((not character.isspace() for character in sentence.text), initial=0))
     tokens = tuple((moved[start], moved[end]) for start, end in sentence.tokens)
     spans = sentence.spans and tuple(Span(moved[start], moved[end], label) for start, end, label in sentence.spans)
@@ -96,7 +103,7 @@ def _squeezed(sentence: Sentence) -> Sentence:
 def _same_words(answer: Sentence, guess: Sentence) -> bool:
     if answer.spans is None:
         return True
-    guesses = _without_untagged_words(guess.spans or (), answer)
+    guesses = scorable(guess.known, answer, "pos")
     return [span[:2] for span in answer.spans] == [span[:2] for span in guesses]
 
 

@@ -1,6 +1,7 @@
 """What each format means, on files small enough to check by eye."""
 
 import re
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -9,15 +10,21 @@ from hypothesis import strategies as st
 
 import slgan_mt
 from slgan_mt.data.readers import read
-from slgan_mt.data.readers.parse import parse
 from slgan_mt.data.sentence import WORD, Sentence, Source, Span
 from slgan_mt.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def scratch_folder(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("readers")):
+        yield
+
+
 def corpus(content, kind, **options):
-    return parse(content if isinstance(content, bytes) else content.encode(), Source(Path("in.txt"), kind, **options))
+    Path("in.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read(Source(Path("in.txt"), kind, **options))
 
 
 def texts(content, kind, **options):
@@ -112,7 +119,7 @@ def test_layouts_are_told_from_the_file(content, kind, expected):
 @pytest.mark.parametrize("kind", ["ws", "pos", "ner"])
 def test_the_sample_needs_no_settings(kind):
     path = Path(slgan_mt.__file__).parent / "sample" / "dev.conll"
-    sentences, notes = read(Source(path, kind), cache=False)
+    sentences, notes = read(Source(path, kind))
     assert notes == []
     assert len(sentences) == len(path.read_text(encoding="utf-8").strip().split("\n\n"))
     assert all(tuple(span[:2] for span in spans) == tokens for _, tokens, spans in sentences) == (kind != "ner")
@@ -284,7 +291,6 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         ("a O\nb O\nc\nd O\n", "ner", {}, "line 3: expected 2 columns"),
         ("a O\nb O\nc PER\n", "ner", {}, "line 3: expected O or a tag"),
         ("a O\nb B-X\nc I\n", "ner", {}, "line 3: expected O or a tag"),
-        ("a O\nb B-X\nc _\n", "ner", {}, "line 3: expected O or a tag"),
         ("a B-X B-Y\nb O O\n", "ner", {}, "columns 2 and 3 could each hold the ner tags; set `column`"),
         ("cats cat NNS\nsleep sleep VBP\n", "pos", {}, "columns 2 and 3 could each"),
         (THREE_COLUMNS, "ner", {"column": 1}, "the columns with tags are: 2, 3"),
@@ -301,7 +307,6 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         ("我们 来 了\n" * 2 + "我/r " * 5, "ws", {}, "line 3: these words have tags"),
         ("我们来了\n好吧\n", "ws", {}, "set `format`"),
         ("我/r 来/v 了\n", "ws", {}, "line 1: '了' lacks the tag"),
-        ('{"text": "我 来"}\n', "ws", {}, "looks like JSON"),
         ("我们,O\n杭州,B-LOC\n\n", "ws", {}, "looks like CSV"),
         (CHINESE_CONLLU, "ner", {}, "no entity tags"),
         (CHINESE_CONLLU, "pos", {"column": 11}, "5 is XPOS"),

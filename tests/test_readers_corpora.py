@@ -32,7 +32,7 @@ from slgan_mt.data.sentence import Source
     ],
 )
 def test_counts(corpora, name, kind, encoding, sentences, spans, repairs):
-    corpus = read(Source(corpora / name, kind, encoding=encoding), cache=False)
+    corpus = read(Source(corpora / name, kind, encoding=encoding))
     assert len(corpus.sentences) == sentences
     assert sum(len(sentence.spans) for sentence in corpus.sentences) == spans
     assert [f"repaired: {repairs} " in note for note in corpus.notes] == [True] * bool(repairs)

@@ -121,7 +121,7 @@ def test_maximum_matching_on_pku_scores_as_in_the_bakeoff(corpora, tmp_path):
             text = text[length:]
 
     predicted = Source(tmp_path / "predicted", "ws")
-    lines = [" ".join(segment(sentence.text)) for sentence in read(gold, cache=False).sentences]
+    lines = [" ".join(segment(sentence.text)) for sentence in read(gold).sentences]
     predicted.path.write_text("\n".join(lines), encoding="utf-8")
     result = score_files(gold, predicted, word_list)
     assert [round(result[key], 3) for key in ("precision", "recall", "f1", "r_oov")] == [0.843, 0.907, 0.874, 0.069]

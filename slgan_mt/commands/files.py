@@ -1,32 +1,86 @@
 """The subcommands that need labelled files and no model."""
 
+import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from slgan_mt import report
-from slgan_mt.commands.options import AsJson, Encoding, FileFormat, TagColumn
-from slgan_mt.data.sentence import Kind, Source
+from slgan_mt.commands.options import AsJson, Reading, reading_options
+from slgan_mt.data.sentence import Kind, Source, Target, Unit
+from slgan_mt.errors import InputError
+
+if TYPE_CHECKING:
+    from slgan_mt.data.readers import Reader
 
 app = Typer()
 
+Kinds = Literal["ws", "pos", "ner", "ws,pos", "ws,ner", "pos,ner", "ws,pos,ner"]
+SUFFIXES: dict[str, Target] = {".conllu": "conllu", ".conll": "conll", ".jsonl": "jsonl"}
+
 
 @app.command()
+@reading_options
 def score(
     gold: Path,
     predicted: Path,
     kind: Annotated[Kind, Option()],
+    reading: Reading,
     train: Annotated[Path | None, Option(help="Training text or a word list, for R_oov.")] = None,
     as_json: AsJson = False,
-    file_format: FileFormat = None,
-    column: TagColumn = None,
-    encoding: Encoding = "utf-8",
 ) -> None:
     """Score one labelled file against another."""
     from slgan_mt.scoring import score_files
 
-    answers, guesses = (
-        Source(path, kind, format=file_format, column=column, encoding=encoding) for path in (gold, predicted)
-    )
-    report.scores(score_files(answers, guesses, Source(train, kind, encoding=encoding) if train else None), as_json)
+    answers, guesses = (Source(path, kind, **reading) for path in (gold, predicted))
+    words = Source(train, kind, encoding=answers.encoding) if train else None
+    report.scores(score_files(answers, guesses, words, on_read=_show), as_json)
+
+
+@app.command()
+@reading_options
+def convert(
+    file: Annotated[Path, Argument(help="A file, a quoted glob or a dataset.")],
+    kind: Annotated[Kinds, Option(help="The labels to carry over.")],
+    reading: Reading,
+    to: Annotated[Target | None, Option(help="Told from the output's suffix if left out.")] = None,
+    output: Annotated[Path | None, Option(help="Standard output if left out. FOLDER:SPLIT for a dataset.")] = None,
+    to_scheme: Annotated[
+        Literal["iob1", "iob2", "bioes", "bilou", "bmes"] | None,
+        Option(help="Of the tags written. iob2 for entities and bmes for words if left out."),
+    ] = None,
+    unit: Annotated[
+        Unit | None, Option(help="word puts spaces between tokens. Told from the text if left out.")
+    ] = None,
+) -> None:
+    """Write a labelled file in another format."""
+    from slgan_mt.data import conversion
+    from slgan_mt.data.readers import Reader
+    from slgan_mt.data.readers.lines import plain_suffix
+    from slgan_mt.data.writers import replacing
+
+    kinds: list[Kind] = kind.split(",")  # type: ignore[assignment]
+    if "column" in reading and kinds[1:] and kinds != ["ws", "pos"]:
+        raise InputError("--column names the tags of one kind. Convert one kind at a time.")
+    if not (to := to or SUFFIXES.get(plain_suffix(output or Path()))):
+        raise InputError("Name the format to write, such as --to conllu.")
+    output = conversion.destination(file, output, to)
+    source = Source(file, kinds[-1], **reading)
+    source = replace(source, unit=unit or conversion.tell_unit(source))
+    readers = {each: Reader(replace(source, kind=each, column=None)) for each in kinds} | {kinds[-1]: Reader(source)}
+    lines = conversion.convert(readers, to, to_scheme)
+    if output:
+        with replacing(output) as out:
+            out.writelines(lines)
+    else:
+        sys.stdout.buffer.writelines(map(str.encode, lines))
+    for reader in readers.values():
+        _show(reader)
+
+
+def _show(reader: "Reader") -> None:
+    for file, layout in reader.layouts.items():
+        report.say(f"{file}: {reader.source.kind} read with {layout}")
+    report.warn(reader.notes)

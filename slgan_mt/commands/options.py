@@ -1,11 +1,14 @@
 """Arguments that several subcommands take."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from slgan_mt.data.sentence import Format
+from slgan_mt.data.sentence import Format, Scheme
 
 AsJson = Annotated[bool, Option("--json", help="Print only JSON, with scores as fractions.")]
 FileFormat = Annotated[Format | None, Option("--format", help="Told from the file if left out.")]
@@ -14,3 +17,31 @@ Encoding = Annotated[str, Option(help="Such as gbk or big5.")]
 Settings = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Override the run's file.")]
 RunFile = Annotated[Path | None, Option("--config", help="The run's settings. The bundled sample if left out.")]
 DeepSpeedFile = Annotated[Path | None, Option("--ds_config", help="DeepSpeed's settings. ZeRO-2 if left out.")]
+
+Reading = dict[str, Any]  # the settings of a `Source` that the user gave
+_READING = {
+    "format": Annotated[Format | None, Option(help="Told from the file if left out.")],
+    "column": Annotated[str | None, Option(help="The tags' column: a number from 1, or a name such as xpos.")],
+    "scheme": Annotated[Scheme | None, Option(help="Of the tags. Told from the file if left out.")],
+    "encoding": Annotated[str | None, Option(help="Such as gbk or big5. UTF-8 if left out.")],
+    "join": Annotated[str | None, Option(help="What stands between tokens where the file has no raw text.")],
+}
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options for labelled files, and passes it those that were set as `reading`."""
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        reading = {name: value for name in _READING if (value := arguments.pop(name)) is not None}
+        if reading.get("column", "").isdecimal():
+            reading["column"] = int(reading["column"])
+        command(**arguments, reading=reading)
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _READING.items()
+    ]
+    with_options.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    return with_options

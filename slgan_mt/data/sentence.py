@@ -1,15 +1,20 @@
 """The one shape that every reader yields: words, parts of speech and entities are all spans of a text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 Kind = Literal["ws", "pos", "ner"]
 Unit = Literal["char", "word"]
-Format = Literal["conllu", "conll", "segmented"]
+Format = Literal["conllu", "conll", "segmented", "word/tag", "word_tag", "jsonl", "dataset"]
+Target = Literal[Format, "tokens"]  # what can be written; tokens is JSON Lines with tags in place of spans
+Scheme = Literal["iob1", "iob2", "bioes", "bilou", "bmes", "plain"]
 Bounds = tuple[int, int]
 
 WORD = "WORD"  # the label of every span of a segmentation task
+UNKNOWN = "_"  # the tag of a token, and the label of a stretch, that was left unlabelled
+HUB = "hf:"  # before the name of a Hugging Face dataset
 
 
 class Span(NamedTuple):
@@ -21,21 +26,32 @@ class Span(NamedTuple):
 
 
 class Sentence(NamedTuple):
+    """Between words, text without a span is unlabelled. Between entities it is no entity, so there UNKNOWN marks it."""
+
     text: str
     tokens: tuple[Bounds, ...]  # as the file cuts the text, without those that are only whitespace
     spans: tuple[Span, ...] | None  # in order and disjoint; None where the file leaves the sentence unlabelled
 
+    @property
+    def known(self) -> list[Span]:
+        return [span for span in self.spans or () if span[2] != UNKNOWN]
+
+
+def gaps(text: str, spans: Sequence[Span]) -> list[Bounds]:
+    """The stretches between the spans that hold more than whitespace."""
+    between = zip([0, *(span[1] for span in spans)], [*(span[0] for span in spans), len(text)], strict=True)
+    return [(start, end) for start, end in between if start < end and not text[start:end].isspace()]
+
 
 @dataclass(frozen=True)
 class Source:
-    """A file, and how to read one kind of span from it."""
+    """A file, glob or dataset, and how to read one kind of span from it. What is None is told from the data."""
 
     path: Path
     kind: Kind
     unit: Unit = "char"
-    format: Format | None = None  # None: told from the file
-    column: int | None = None  # of the tag, counted from 1; None: told from the file
+    format: Format | None = None
+    column: int | str | None = None  # of the tags: a number from 1, or a name
     encoding: str = "utf-8"
-    join: str | None = (
-        None  # between tokens where the file has no raw text; None: "" for char units, " " for word units
-    )
+    join: str | None = None  # between tokens where there is no raw text; None: "" for char units, " " for word units
+    scheme: Scheme | None = None

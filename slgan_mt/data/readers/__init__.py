@@ -1,47 +1,37 @@
 """Files in, sentences out. docs/data.md describes the formats.
 
-lines → formats → conllu, conll or segmented → columns → schemes and offsets, wired by `parse` and kept by `cache`.
+paths → lines → formats → conllu, conll, segmented or rows → columns → schemes and offsets, wired by `parse`.
 """
 
-import gc
-import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 
-from slgan_mt.data.readers.corpus import Corpus
-from slgan_mt.data.readers.lines import load
-from slgan_mt.data.readers.parse import parse
-from slgan_mt.data.sentence import Source
-from slgan_mt.errors import InputError
+from slgan_mt.data.readers.corpus import Corpus, Layout
+from slgan_mt.data.readers.parse import Parser
+from slgan_mt.data.readers.paths import checksum, expand
+from slgan_mt.data.sentence import Sentence, Source
 
-__all__ = ["Corpus", "checksum", "read"]
-
-
-def checksum(source: Source) -> str:
-    """The SHA-256 of the data itself, wherever it lies."""
-    try:
-        with source.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}") from None
+__all__ = ["Corpus", "Layout", "Reader", "checksum", "read"]
 
 
-def read(source: Source, *, cache: bool = True) -> Corpus:
-    """Raises InputError where the file cannot be read without guessing."""
-    data = load(source)
-    if cache:
-        from slgan_mt.data.readers.cache import cached_parse  # importing `datasets` takes a second
-    with _collector_paused():
-        return cached_parse(data, source) if cache else parse(data, source)
+class Reader:
+    """Yields each sentence with its file and line, in flat memory. Raises InputError rather than guess."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.notes: list[str] = []  # warnings, and
+        self.layouts: dict[str, Layout] = {}  # how each file was read: both are complete once the sentences end
+
+    def __iter__(self) -> Iterator[tuple[Sentence, str, int]]:
+        self.notes, self.layouts = [], {}
+        for path in expand(self.source.path):
+            parser, file = Parser(replace(self.source, path=path)), str(path)
+            for sentence, line in parser:
+                yield sentence, file, line
+            self.notes += parser.notes
+            self.layouts[file] = parser.layout
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A corpus is millions of tuples and no cycles; searching it for them again and again would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def read(source: Source, *, cache: bool = False) -> Corpus:
+    reader = Reader(source)
+    return Corpus([sentence for sentence, _, _ in reader], reader.notes)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import chain, islice
+from typing import NamedTuple
 
-from slgan_mt.data.readers.corpus import NO_TAG, SAMPLE_TOKENS, Record, first_tokens, share
+from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Column, Record, first_tokens, share
 from slgan_mt.data.readers.schemes import OUTSIDE, TAG, split_tag
-from slgan_mt.data.sentence import Kind, Source
+from slgan_mt.data.sentence import UNKNOWN, WORD, Kind, Source
 from slgan_mt.errors import InputError
 
 MANY_TOKENS = 100  # so many are not all one character long, or all inside entities, by chance
@@ -30,56 +31,77 @@ PREFERENCES: dict[Kind, list[Holds]] = {
 EXAMPLES: dict[Kind, str] = {"pos": "parts of speech, such as NN or B-NN", "ner": "entity tags, such as B-PER and O"}
 
 
-def choose_tags(records: list[Record], source: Source) -> list[Sequence[str]]:
-    """For each record, tags that `schemes` can read: a word that stands alone gets `S` or `S-NN`."""
+class Tagging(NamedTuple):
+    """Where a file's answers stand."""
+
+    column: Column | None  # None: each token is a word
+    whole: bool  # each token is a span and its tag the label, with no scheme
+    blank: Sequence[Column] = ()  # the columns that have held nothing so far
+    words: Column | None = None  # the word tags that plain tags stand on
+
+    def tags(self, record: Record) -> Sequence[str]:
+        if self.column is None:
+            return [WORD] * len(record.tokens)
+        if self.words is None:
+            return record.columns[self.column]
+        pairs = zip(record.columns[self.words], record.columns[self.column], strict=True)
+        return [UNKNOWN if UNKNOWN in pair else "-".join(pair) for pair in pairs]
+
+    def revised(self, records: list[Record], source: Source) -> "Tagging":
+        """A column that was blank at the head of the file may turn out to be the one."""
+        if all(set(record.columns[column]) == {UNKNOWN} for column in self.blank for record in records):
+            return self
+        revised = choose_tags(records, source)
+        if revised.column != self.column and self.column not in self.blank:
+            raise InputError(f"{source.path}: column {revised.column} is blank at first, with tags later; set `column`")
+        return revised
+
+
+def choose_tags(records: list[Record], source: Source) -> Tagging:
     holds = {column: _holds(records, column) for column in records[0].columns}
+    blank = [column for column in holds if holds[column] is Holds.NOTHING and source.column in (None, column)]
     if source.kind == "ws":
-        return _word_tags(records, holds, source)
+        column = None if source.scheme == "plain" else _word_column(records, holds, source)
+        return Tagging(column, column is None, blank)
     column = _choose(holds, source)
     if column is None:
         found = "".join(f"; column {number} starts with {tags[0]!r}" for number, tags in records[0].columns.items())
         advice = "set `column` if one does, or check `kind` and `format`"
         raise InputError(f"{source.path}: no column holds {EXAMPLES[source.kind]}{found}; {advice}")
-    if source.kind == "ner" or holds[column] not in (Holds.PLAIN_TAGS, Holds.WORD_TAGS):
-        return [record.columns[column] for record in records]
-
+    if source.kind == "ner" or source.scheme == "plain" or holds[column] not in (Holds.PLAIN_TAGS, Holds.WORD_TAGS):
+        return Tagging(column, source.kind == "pos" and source.scheme == "plain", blank)
     words = next((other for other in holds if holds[other] is Holds.WORD_TAGS and other != column), None)
-    return [
-        [
-            tag if tag == NO_TAG else f"{record.columns[words][index] if words else 'S'}-{tag}"
-            for index, tag in enumerate(record.columns[column])
-        ]
-        for record in records
-    ]
+    return Tagging(column, words is None, blank, words)
 
 
-def _word_tags(records: list[Record], holds: dict[int, Holds], source: Source) -> list[Sequence[str]]:
+def _word_column(records: list[Record], holds: dict[Column, Holds], source: Source) -> Column | None:
     is_long = len(first_tokens(records)) >= MANY_TOKENS
     if holds and (column := _choose(holds, source)):
-        tags = [record.columns[column] for record in records]
-        if holds[column] is Holds.ENTITIES and any(len(tag) > 1 for tag in chain.from_iterable(tags)):
+        tags = chain.from_iterable(record.columns[column] for record in records)
+        if holds[column] is Holds.ENTITIES and any(len(tag) > 1 for tag in tags):
             raise InputError(f"{source.path}: column {column} holds entity tags, not word tags; leave `column` unset")
         may_be_entities = holds[column] is Holds.JOINT_TAGS and not is_long and not _mostly_characters(records)
         if source.column or not may_be_entities:
-            return tags
+            return column
     if holds and all(len(token) == 1 for token in first_tokens(records)):
         if set(holds.values()) == {Holds.NOTHING}:
-            return [[NO_TAG] * len(record.tokens) for record in records]
+            return next(iter(holds))
         if is_long or set(holds.values()) == {Holds.ENTITIES}:
             raise InputError(
                 f"{source.path}: every token is one character and no column holds word tags (B, M, E, S); "
                 "set `column` if one does, or check `kind`"
             )
-    return [["S"] * len(record.tokens) for record in records]
+    return None
 
 
-def _choose(holds: dict[int, Holds], source: Source) -> int | None:
+def _choose(holds: dict[Column, Holds], source: Source) -> Column | None:
     if source.column is not None:
         if source.column not in holds:
             columns = ", ".join(map(str, holds)) or "none"
             raise InputError(f"{source.path}: `column` is {source.column}, but the columns with tags are: {columns}")
         return source.column
-    for wanted in PREFERENCES[source.kind]:
+    bare_entities = (source.kind, source.scheme) == ("ner", "plain")
+    for wanted in [Holds.ENTITIES, Holds.PLAIN_TAGS, Holds.NOTHING] if bare_entities else PREFERENCES[source.kind]:
         found = [column for column in holds if holds[column] is wanted]
         if len(found) > 1 and wanted is not Holds.NOTHING:
             columns = " and ".join(map(str, found))
@@ -89,9 +111,9 @@ def _choose(holds: dict[int, Holds], source: Source) -> int | None:
     return None
 
 
-def _holds(records: list[Record], column: int) -> Holds:
+def _holds(records: list[Record], column: Column) -> Holds:
     pairs = (pair for record in records for pair in zip(record.tokens, record.columns[column], strict=True))
-    tags = list(islice((tag for token, tag in pairs if tag != NO_TAG and not token.isspace()), SAMPLE_TOKENS))
+    tags = list(islice((tag for token, tag in pairs if tag != UNKNOWN and not token.isspace()), SAMPLE_TOKENS))
     if not tags:
         return Holds.NOTHING
     if share(map(TAG.fullmatch, tags)) <= 0.5:

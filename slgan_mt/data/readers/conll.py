@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, pairwise
 
-from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at, first_tokens, share
+from slgan_mt.data.readers.corpus import Column, Record, error_at, first_tokens, share, take_sample
 from slgan_mt.data.readers.lines import blocks
 from slgan_mt.data.readers.schemes import ENTITY_TAG, TAG
-from slgan_mt.data.sentence import Source
+from slgan_mt.data.sentence import UNKNOWN, Source
 from slgan_mt.errors import InputError
 
-Row = tuple[str, ...]
+Cells = tuple[str, ...]
 
 RAW_TEXT = re.compile(r"\s*#\s*text\s*=(.*)")
 METADATA = re.compile(r"\s*#\s*(new(doc|par)\b|[\w.]+ = |(text|sent_id)\s*=)")
@@ -19,10 +20,14 @@ HEADING = re.compile(r"id|index|words?|tokens?|form|char|text|([ux]?pos|ner?|chu
 QUOTED = re.compile(r'"([^"]|"")+"')
 CHARACTER_AND_POSITION = re.compile(r"(\D+|\d)([0-9]+)")
 UNIVERSAL_NER_WIDTH = 5
+DOCUMENT_START = "-DOCSTART-"
+REMEMBERED_LINES = 2**16  # lines repeat, a hundredfold in character files
 
 
-def split_cells(line: str) -> Row:
+def split_cells(line: str) -> Cells:
     """Tabs part the cells where a line has any, so a token may hold spaces or be one."""
+    if (plain := line.split("\t")) == line.split() and line[-1] != '"':
+        return tuple(plain)
     line = line.rstrip()
     separator = "\t" if "\t" in line else " " if " " in line else "\u3000"
     cells = tuple(cell.strip() or cell for cell in line.split(separator) if cell)
@@ -36,41 +41,81 @@ def raw_texts(lines: Iterable[str]) -> list[str]:
     return [match[1].strip() for match in map(RAW_TEXT.fullmatch, lines) if match]
 
 
-def read_conll(lines: list[str], source: Source) -> list[Record]:
-    cells = {line: split_cells(line) for line in dict.fromkeys(lines)}  # lines repeat, a hundredfold in character files
-    widths = Counter(len(cells[line]) for line in lines if cells[line] and not _may_be_comment(line))
-    width = max(widths or Counter(map(len, cells.values())), key=lambda width: (widths[width], width))
-    plain_rows = {line: row for line, row in cells.items() if len(row) == width and not _may_be_comment(line)}
-    tabbed = share("\t" in line for line in plain_rows) > 0.5
+def read_conll(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
+    distinct = Counter(filter(None, head))
+    rows = [line for line in distinct if not _may_be_comment(line)]
+    widths: Counter[int] = Counter()
+    for line in rows or distinct:
+        widths[len(split_cells(line))] += distinct[line]
+    width = max(widths, key=lambda width: (widths[width], width))
+    tabbed = share("\t" in line for line in rows) > 0.5
 
-    records: list[Record] = []
-    for block in _without_document_starts(lines):
-        own_lines = lines[block.start - 1 : block.stop - 1]
-        comments = 0
-        while comments < len(block) and _is_comment(own_lines[comments], width, tabbed):
-            comments += 1
-        numbers = block[comments:]
-        rows = [plain_rows.get(lines[number - 1]) or _odd_row(lines, number, width, source) for number in numbers]
-        if not records and rows and width > 1 and all(HEADING.fullmatch(cell.lower()) for cell in rows[0]):
-            numbers, rows = numbers[1:], rows[1:]
-        if rows:
-            tokens, *tags = zip(*rows, strict=True)
-            records.append(Record(numbers, tokens, dict(enumerate(tags, 2)), raw_texts(own_lines[:comments])))
-
-    if width > 1 and _is_indexed(records):
-        records = [_without_index(record, source) for record in records]
-        if width == UNIVERSAL_NER_WIDTH and source.column is None and _holds_tags(records, 3):
-            # Its last two columns, an older tag and the annotator's name, would pass for entities and parts of speech.
-            records = [record._replace(columns={3: record.columns[3]}) for record in records]
-    if width > 1 and share(map(ENTITY_TAG.fullmatch, first_tokens(records))) > 0.9:
+    heading: list[str] = []
+    records = _records(lines, width, tabbed, heading, source)
+    if not (sample := take_sample(records)):
+        return records
+    dropped: set[Column] = set()
+    if width > 1 and _is_indexed(sample):
+        sample = [_without_index(record, source) for record in sample]
+        records = (_without_index(record, source) for record in records)
+        if width == UNIVERSAL_NER_WIDTH and source.column is None and _holds_tags(sample, 3):
+            dropped = {4, 5}  # an older tag and the annotator's name would pass for entities and parts of speech
+    if width > 1 and share(map(ENTITY_TAG.fullmatch, first_tokens(sample))) > 0.9:
         raise InputError(f"{source.path}: the tags come before the tokens; put the tokens in the first column")
-    if _has_positions(records):
-        records = [_without_positions(record, source) for record in records]
-    return records
+    records = chain(sample, records)
+    if _has_positions(sample):
+        records = (_without_positions(record, source) for record in records)
+    names = {number: name for number, name in enumerate(heading, 1) if name == source.column}
+    return (_renamed(record, names, dropped) for record in records) if names or dropped else records
 
 
-def _without_document_starts(lines: list[str]) -> list[range]:
-    return blocks(["" if "-DOCSTART-" in line and line.split()[0] == "-DOCSTART-" else line for line in lines])
+def _records(lines: Iterable[str], width: int, tabbed: bool, heading: list[str], source: Source) -> Iterator[Record]:
+    """Fills `heading` if the first row is one."""
+
+    @lru_cache(REMEMBERED_LINES)
+    def plain_row(line: str) -> Cells:
+        row = split_cells(line)
+        return row if len(row) == width and not _may_be_comment(line) and not _starts_document(line) else ()
+
+    is_first = True
+    for block, block_lines in blocks(lines, source.path):
+        rows = list(map(plain_row, block_lines))
+        sentences = [(block, rows, [])] if all(rows) else _untidy(block, block_lines, rows, width, tabbed, source)
+        for numbers, rows, texts in sentences:
+            if is_first and width > 1 and _is_heading(rows[0], source):
+                heading += rows[0]
+                numbers, rows = numbers[1:], rows[1:]
+            is_first = False
+            if rows:
+                tokens, *tags = zip(*rows, strict=True)
+                yield Record(numbers, tokens, dict(enumerate(tags, 2)), texts)
+
+
+def _untidy(
+    block: range, lines: list[str], rows: list[Cells], width: int, tabbed: bool, source: Source
+) -> Iterator[tuple[range, list[Cells], list[str]]]:
+    """The line numbers, rows and raw texts of the sentences in a block with comments, odd rows or document starts."""
+    breaks = [index for index, row in enumerate(rows) if not row and _starts_document(lines[index])]
+    for before, end in pairwise([-1, *breaks, len(lines)]):
+        start = before + 1
+        while start < end and _is_comment(lines[start], width, tabbed):
+            start += 1
+        if start < end:
+            own = [rows[index] or _odd_row(lines[index], block[index], width, source) for index in range(start, end)]
+            yield block[start:end], own, raw_texts(lines[before + 1 : start])
+
+
+def _is_heading(row: Cells, source: Source) -> bool:
+    return source.column in row[1:] or all(HEADING.fullmatch(cell.lower()) for cell in row)
+
+
+def _renamed(record: Record, names: dict[int, str], dropped: set[Column]) -> Record:
+    columns = {names.get(int(key), key): tags for key, tags in record.columns.items() if key not in dropped}
+    return record._replace(columns=columns)
+
+
+def _starts_document(line: str) -> bool:
+    return DOCUMENT_START in line and line.split()[0] == DOCUMENT_START
 
 
 def _may_be_comment(line: str) -> bool:
@@ -83,13 +128,17 @@ def _is_comment(line: str, width: int, tabbed: bool) -> bool:
         return False
     row = split_cells(line)
     spaced_among_tabbed = tabbed and "\t" not in line.rstrip() and not TAG.fullmatch(row[-1])
-    return len(row) != width or spaced_among_tabbed or METADATA.match(line) is not None
+    return len(row) != width or spaced_among_tabbed or _is_metadata(line)
 
 
-def _odd_row(lines: list[str], number: int, width: int, source: Source) -> Row:
-    line = lines[number - 1]
-    if METADATA.match(line):
-        raise error_at(source, number, "a comment inside a sentence; is a blank line missing before it?")
+def _is_metadata(line: str) -> bool:
+    """`#text=1` and `#newdoc` are tokens before a tab."""
+    return METADATA.match(line) is not None and not re.match(r"\S+\t\S", line)
+
+
+def _odd_row(line: str, number: int, width: int, source: Source) -> Cells:
+    if _is_metadata(line):
+        raise error_at(source.path, number, "a comment inside a sentence; is a blank line missing before it?")
     row = split_cells(line)
     if len(row) == width:
         return row
@@ -98,7 +147,7 @@ def _odd_row(lines: list[str], number: int, width: int, source: Source) -> Row:
     if len(words := line.split()) == width:
         return tuple(words)  # tabs and spaces on one line
     found = f"expected {width} columns like the other lines, found {len(row)} in {line[:60]!r}"
-    raise error_at(source, number, f"{found}; fix the line, or set `format` if this is not a column file")
+    raise error_at(source.path, number, f"{found}; fix the line, or set `format` if this is not a column file")
 
 
 def _is_indexed(records: list[Record]) -> bool:
@@ -110,14 +159,15 @@ def _is_indexed(records: list[Record]) -> bool:
 
 
 def _holds_tags(records: list[Record], column: int) -> bool:
-    return share(cell == NO_TAG or TAG.fullmatch(cell) for record in records for cell in record.columns[column]) > 0.5
+    return share(cell == UNKNOWN or TAG.fullmatch(cell) for record in records for cell in record.columns[column]) > 0.5
 
 
 def _without_index(record: Record, source: Source) -> Record:
     first = int(record.tokens[0]) if record.tokens[0].isdecimal() else 1
     for expected, (line, index) in enumerate(zip(record.lines, record.tokens, strict=True), first):
         if not index.isdecimal() or int(index) != expected:
-            raise error_at(source, line, f"expected token {expected}, found {index}; is a line or a break missing?")
+            found = f"expected token {expected}, found {index}"
+            raise error_at(source.path, line, f"{found}; is a line or a break missing?")
     columns = dict(record.columns)
     return record._replace(tokens=columns.pop(2), columns=columns)
 
@@ -134,7 +184,7 @@ def _without_positions(record: Record, source: Source) -> Record:
     characters, word_tags = [], []
     for line, token in zip(record.lines, record.tokens, strict=True):
         if not (match := CHARACTER_AND_POSITION.fullmatch(token)):
-            raise error_at(source, line, f"{token!r} lacks the position number that the other characters have")
+            raise error_at(source.path, line, f"{token!r} lacks the position number that the other characters have")
         characters.append(match[1])
         word_tags.append("I" if int(match[2]) else "B")
     return record._replace(tokens=characters, columns={1: word_tags, **record.columns})

@@ -1,93 +1,103 @@
 """CoNLL-U: https://universaldependencies.org/format.html."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
-from slgan_mt.data.readers.conll import raw_texts, split_cells
-from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at
+from slgan_mt.data.readers.conll import Cells, raw_texts, split_cells
+from slgan_mt.data.readers.corpus import Record, error_at
 from slgan_mt.data.readers.lines import blocks
-from slgan_mt.data.sentence import Source
+from slgan_mt.data.sentence import UNKNOWN, Source
 from slgan_mt.errors import InputError
 
-FORM, UPOS, MISC = 2, 4, 10  # columns, counted from 1
-ID = re.compile(r"(?P<first>\d+)(-(?P<last>\d+)|(?P<empty_node>\.\d+))?")
+NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+FORM, UPOS, MISC = 1, 3, 9
+ID = re.compile(r"(?P<first>\d{1,9})(-(?P<last>\d{1,9})|(?P<empty_node>\.\d+))?")
+IDS = tuple(map(str, range(1, 1000)))
 ENTITY_IN_MISC = re.compile(r"(?:^|\|)(?:NER|NE|name)=([^|]+)", re.IGNORECASE)
+ENTITY_PART = re.compile(r"(?:^|\|)NER@(\d{1,9})=([^|]+)")  # the tag from this character of the word on
 NO_SPACE_AFTER = "SpaceAfter=No"
 
 
-class Token(NamedTuple):
-    """A stretch of the text: one word, or a range such as `du` with its words `de` and `le`."""
-
-    line: int
-    row: tuple[str, ...]
-    words: list[tuple[str, ...]]
-
-
 def is_row(cells: Sequence[str]) -> bool:
-    return len(cells) == MISC and ID.fullmatch(cells[0]) is not None and NO_TAG in cells
+    return len(cells) == len(NAMES) and ID.fullmatch(cells[0]) is not None and UNKNOWN in cells
 
 
-def read_conllu(lines: list[str], source: Source) -> list[Record]:
-    column = source.column or (MISC if source.kind == "ner" else UPOS)
-    if not FORM < column <= MISC:
-        raise InputError(f"{source.path}: `column` is {column}; in CoNLL-U, 4 is UPOS and 5 is XPOS")
-    marks_spaces = any(NO_SPACE_AFTER in line for line in lines)
-    records = []
-    for block in blocks(lines):
-        if tokens := _tokens(lines, block, source):
-            texts = raw_texts(lines[number - 1] for number in block)
-            records.append(
-                Record(
-                    lines=[token.line for token in tokens],
-                    tokens=[token.row[FORM - 1] for token in tokens],
-                    columns={} if source.kind == "ws" else {column: [_tag(token, column) for token in tokens]},
-                    texts=[*texts, _spaced_text(tokens)] if marks_spaces else texts,
-                )
-            )
-    if source.kind == "ner" and column == MISC and not any(map(_has_entity_key, lines)):
+def read_conllu(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
+    column, name = _column(source)
+    marks_spaces, lacks_entities = any(NO_SPACE_AFTER in line for line in head), column == MISC
+    for block, own_lines in blocks(lines, source.path):
+        comments = [line for line in own_lines if line.lstrip()[0] == "#"]
+        numbers: Sequence[int] = block[len(comments) :]
+        rows = list(map(split_cells, own_lines[len(comments) :]))
+        if not rows:
+            continue
+        if set(map(len, rows)) != {len(NAMES)} or tuple([row[0] for row in rows]) != IDS[: len(rows)]:
+            numbers, rows = _tokens(block, own_lines, column, source)
+        if not rows:
+            continue
+        cells = list(zip(*rows, strict=True))
+        forms, miscs, texts = cells[FORM], cells[MISC], raw_texts(comments)
+        if marks_spaces := marks_spaces or NO_SPACE_AFTER in "".join(miscs):
+            spaced = [form if NO_SPACE_AFTER in misc else f"{form} " for form, misc in zip(forms, miscs, strict=True)]
+            texts.append("".join(spaced).strip())
+        if column == MISC:
+            lacks_entities = lacks_entities and not any(map(ENTITY_IN_MISC.search, miscs))
+            parts = (part for token in zip(numbers, forms, miscs, strict=True) for part in _entity_parts(*token))
+            numbers, forms, cells[column] = zip(*parts, strict=True)
+        yield Record(numbers, forms, {} if source.kind == "ws" else {name: cells[column]}, texts)
+    if lacks_entities and source.kind == "ner":
         raise InputError(f"{source.path}: no entity tags such as NER=B-PER in MISC; set `column` if another has them")
-    return records
 
 
-def _tokens(lines: list[str], block: range, source: Source) -> list[Token]:
-    tokens: list[Token] = []
-    next_word, range_end = 1, 0
-    for number in block:
-        line = lines[number - 1]
+def _column(source: Source) -> tuple[int, int | str]:
+    """Where the tags stand in a row, and what the user calls that."""
+    name = source.column or NAMES[MISC if source.kind == "ner" else UPOS]
+    for index in range(FORM + 1, len(NAMES)):
+        if str(name).lower() in (NAMES[index], str(index + 1)):
+            return index, name
+    raise InputError(f"{source.path}: `column` is {name}; in CoNLL-U, 4 is UPOS and 5 is XPOS, also by those names")
+
+
+def _tokens(block: range, lines: list[str], column: int, source: Source) -> tuple[list[int], list[Cells]]:
+    """A row for each stretch of the text: a word, or a range such as `du` with the tags of `de` and `le`."""
+    tokens: dict[int, list[Cells]] = {}  # by line: the token's row, then those of its words
+    next_word, range_end, token_line = 1, 0, 0
+    for number, line in zip(block, lines, strict=True):
         if line.lstrip().startswith("#"):
             continue
         row = split_cells(line)
-        if len(row) != MISC or not (ids := ID.fullmatch(row[0])):
-            found = f"found {len(row)} that start with {row[0]!r}"
-            raise error_at(source, number, f"CoNLL-U has an ID and 9 more fields, {found}; fix it, or set `format`")
+        if len(row) != len(NAMES) or not (ids := ID.fullmatch(row[0])):
+            found = f"found {len(row)} that start with {row[0][:60]!r}; fix it, or set `format`"
+            raise error_at(source.path, number, f"CoNLL-U has an ID and 9 more fields, {found}")
         if ids["empty_node"]:
             continue
         if int(ids["first"]) != next_word:
-            raise error_at(source, number, f"expected word {next_word}, found {row[0]}; is a line or a break missing?")
+            found = f"expected word {next_word}, found {row[0]}"
+            raise error_at(source.path, number, f"{found}; is a line or a break missing?")
         if next_word > range_end:
-            tokens.append(Token(number, row, []))
+            tokens[token_line := number] = [row]
         if ids["last"]:
             range_end = int(ids["last"])
         else:
-            tokens[-1].words.append(row)
+            tokens[token_line].append(row)
             next_word += 1
     if range_end >= next_word:
-        raise error_at(source, tokens[-1].line, f"the sentence ends inside the range {tokens[-1].row[0]}")
-    return tokens
+        raise error_at(source.path, token_line, f"the sentence ends inside the range {tokens[token_line][0][0]}")
+    return list(tokens), [row if [row] == words else _merged(row, words, column) for row, *words in tokens.values()]
 
 
-def _tag(token: Token, column: int) -> str:
+def _merged(row: Cells, words: list[Cells], column: int) -> Cells:
+    tags = [word[column] for word in words]
     if column == MISC:
-        found = (match[1] for row in (token.row, *token.words) if (match := ENTITY_IN_MISC.search(row[MISC - 1])))
-        return next((tag for tag in found if tag != "O"), "O")
-    tags = [word[column - 1] for word in token.words]
-    return NO_TAG if NO_TAG in tags else "+".join(tags)
+        tag = "|".join([row[MISC], *(match[0] for misc in tags if (match := ENTITY_IN_MISC.search(misc)))])
+    else:
+        tag = UNKNOWN if UNKNOWN in tags else "+".join(tags)
+    return (*row[:column], tag, *row[column + 1 :])
 
 
-def _has_entity_key(line: str) -> bool:
-    return len(row := split_cells(line)) == MISC and ENTITY_IN_MISC.search(row[MISC - 1]) is not None
-
-
-def _spaced_text(tokens: list[Token]) -> str:
-    return "".join(row[FORM - 1] + ("" if NO_SPACE_AFTER in row[MISC - 1] else " ") for _, row, _ in tokens).strip()
+def _entity_parts(line: int, form: str, misc: str) -> list[tuple[int, str, str]]:
+    """The word and its tag, or several parts where an entity starts or ends inside it."""
+    tags = {0: next((tag for tag in ENTITY_IN_MISC.findall(misc) if tag != "O"), "O")}
+    tags |= {int(start): tag for start, tag in ENTITY_PART.findall(misc) if int(start) < len(form)}
+    return [(line, form[start:end].strip() or " ", tags[start]) for start, end in pairwise([*sorted(tags), len(form)])]

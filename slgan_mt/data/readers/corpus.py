@@ -1,15 +1,17 @@
-"""What the formats yield, what `read` returns, and how both point at a line."""
+"""What the formats yield, what reading returns, and how both point at a line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from pathlib import Path
 from typing import NamedTuple
 
-from slgan_mt.data.sentence import Sentence, Source
+from slgan_mt.data.sentence import Format, Scheme, Sentence
 from slgan_mt.errors import InputError
 
-NO_TAG = "_"
 LINES_NAMED = 5
 SAMPLE_TOKENS = 5000  # enough to tell a layout
+
+Column = int | str
 
 
 class Record(NamedTuple):
@@ -17,7 +19,7 @@ class Record(NamedTuple):
 
     lines: Sequence[int]  # of each token, counted from 1
     tokens: Sequence[str]
-    columns: dict[int, Sequence[str]]  # a tag for each token, by the number of the column
+    columns: dict[Column, Sequence[str]]  # a tag for each token, by the number or name of the column
     texts: Sequence[str] = ()  # what the file says of the raw text, the best evidence first
 
 
@@ -26,17 +28,48 @@ class Corpus(NamedTuple):
     notes: list[str]  # warnings, ready to print
 
 
-def error_at(source: Source, line: int, message: str) -> InputError:
-    return InputError(f"{source.path}, line {line}: {message}")
+class Layout(NamedTuple):
+    """How a file was read, as the settings that would read it so."""
+
+    format: Format
+    column: Column | None = None
+    scheme: Scheme | None = None
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in self._asdict().items() if value is not None)
 
 
-def count_note(source: Source, what: str, lines: Sequence[int]) -> list[str]:
-    """One warning that counts `lines` and names the first few, or none."""
-    if not lines:
-        return []
-    distinct = sorted(set(lines))
-    named = ", ".join(map(str, distinct[:LINES_NAMED])) + (", …" if len(distinct) > LINES_NAMED else "")
-    return [f"{source.path}: {what}: {len(lines)} ({'line' if len(distinct) == 1 else 'lines'} {named})"]
+class Tally:
+    """Counts something in a file, and keeps the first lines that have it."""
+
+    def __init__(self, count: int = 0, lines: Iterable[int] = ()) -> None:
+        self.count, self.lines = count, set(lines)
+
+    def add(self, line: int) -> None:
+        self.count += 1
+        if len(self.lines) <= LINES_NAMED:
+            self.lines.add(line)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.count + other.count, self.lines | other.lines)
+
+    def __str__(self) -> str:
+        named = ", ".join(map(str, sorted(self.lines)[:LINES_NAMED])) + ", …" * (len(self.lines) > LINES_NAMED)
+        return f"{self.count} ({'line' if len(self.lines) == 1 else 'lines'} {named})"
+
+
+def error_at(path: Path, line: int, message: str) -> InputError:
+    return InputError(f"{path}, line {line}: {message}")
+
+
+def take_sample(records: Iterator[Record]) -> list[Record]:
+    """The next records, as many as a layout can be told from."""
+    sample, tokens = [], 0
+    for record in records:
+        sample.append(record)
+        if (tokens := tokens + len(record.tokens)) >= SAMPLE_TOKENS:
+            break
+    return sample
 
 
 def first_tokens(records: list[Record]) -> list[str]:

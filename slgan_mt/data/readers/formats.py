@@ -5,9 +5,9 @@ from collections import Counter
 from itertools import islice
 
 from slgan_mt.data.readers import conllu, segmented
-from slgan_mt.data.readers.conll import split_cells
+from slgan_mt.data.readers.conll import Cells, split_cells
 from slgan_mt.data.readers.corpus import share
-from slgan_mt.data.readers.lines import blocks
+from slgan_mt.data.readers.lines import blocks, plain_suffix
 from slgan_mt.data.readers.schemes import ENTITY_TAG
 from slgan_mt.data.sentence import Format, Source
 from slgan_mt.errors import InputError
@@ -16,31 +16,31 @@ SAMPLE_LINES = 2000
 MANY_LINES = 20  # so many sentences are not all of one length by chance
 LONG_WORD = 15
 CAPITAL_TAG = re.compile(r"[A-Z][A-Z$+-]*|_")
-OTHER_FORMATS = {
-    "JSON": re.compile(r'\s*(\[\s*)?(\{\s*"|"[^"]*"\s*:|[\]}],?$).*'),
-    "CSV": re.compile(r'[^\t ]*[,;|]"?([A-Z]+|[BIMESLU]-[\w.-]+)"?[,;]*'),
-}
+JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|"[^"]*"\s*:|[\]}],?$).*|\s*\[\s*".*",\s*\{.*')
+CSV = re.compile(r'[^\t ]*[,;|]"?([A-Z]+|[BIMESLU]-[\w.-]+)"?[,;]*')
 
 
 def tell_format(lines: list[str], source: Source) -> Format:
-    sample = list(islice((line for line in lines if line.strip()), SAMPLE_LINES))
+    if source.format:
+        return segmented.told_format(lines, source) if source.format == "segmented" else source.format
+    sample = list(islice(filter(None, lines), SAMPLE_LINES))
     sample = [line for line in sample if not line.lstrip().startswith("#")] or sample
+    if share(map(JSON.fullmatch, sample)) > 0.5:
+        return "jsonl"
     rows = [split_cells(line) for line in sample]
-    if source.path.suffix.lower() == ".conllu" or share(map(conllu.is_row, rows)) > 0.5:
+    if plain_suffix(source.path) == ".conllu" or share(map(conllu.is_row, rows)) > 0.5:
         return "conllu"
-    if segmented.tag_pattern(sample) and segmented.tag_pattern(row[0] for row in rows):
-        return "segmented"
-    for name, pattern in OTHER_FORMATS.items():
-        if share(map(pattern.fullmatch, sample)) > 0.5:
-            raise InputError(
-                f"{source.path}: looks like {name}, not columns or words parted by tabs or spaces; "
-                "convert it, or set `format` to conll or segmented to read it as it is"
-            )
-    return "conll" if _is_table(lines, sample, source) else "segmented"
+    if segmented.tagged_format(sample) and segmented.tagged_format(row[0] for row in rows):
+        return segmented.told_format(lines, source)
+    if share(map(CSV.fullmatch, sample)) > 0.5:
+        raise InputError(
+            f"{source.path}: looks like CSV, not columns or words parted by tabs or spaces; "
+            "save it with tabs, or set `format` to conll or segmented to read it as it is"
+        )
+    return "conll" if _is_table(lines, sample, rows, source) else segmented.told_format(lines, source)
 
 
-def _is_table(lines: list[str], sample: list[str], source: Source) -> bool:
-    rows = [split_cells(line) for line in sample]
+def _is_table(lines: list[str], sample: list[str], rows: list[Cells], source: Source) -> bool:
     if share(len(row) > 1 and ENTITY_TAG.fullmatch(row[-1]) for row in rows) > 0.5:
         return True
     width, count = Counter(map(len, rows)).most_common(1)[0]
@@ -49,7 +49,7 @@ def _is_table(lines: list[str], sample: list[str], source: Source) -> bool:
     if len(rows) == 1 or count < 0.9 * len(rows):
         return False
 
-    has_sentence_breaks = any(len(block) > 1 and block.stop <= len(lines) for block in blocks(lines))
+    has_sentence_breaks = any(len(block) > 1 and block.stop <= len(lines) for block, _ in blocks(lines, source.path))
     if width > 1:
         return has_sentence_breaks or count >= MANY_LINES or "\t" in sample[0] or source.kind != "ws"
     if has_sentence_breaks and share(len(line) < LONG_WORD for line in sample) > 0.8:
@@ -60,7 +60,7 @@ def _is_table(lines: list[str], sample: list[str], source: Source) -> bool:
     )
 
 
-def _looks_tagged(row: tuple[str, ...]) -> bool:
+def _looks_tagged(row: Cells) -> bool:
     """Such as `cup NN` or `杯 q`."""
     token, *tags = row
     if len(tags) == 1 and not token.isascii():

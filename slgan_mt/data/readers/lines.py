@@ -1,41 +1,93 @@
-"""From a path to lines of text."""
+"""From a path to lines of text, a part of the file at a time."""
 
+import bz2
+import gzip
+import lzma
 import re
-from itertools import pairwise
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby, islice
+from pathlib import Path
+from typing import IO
 
 from slgan_mt.data.readers.corpus import error_at
-from slgan_mt.data.sentence import Source
 from slgan_mt.errors import InputError
 
+MAX_LENGTH = 1_000_000  # of a line in characters, and of a sentence in lines
+PART = MAX_LENGTH  # characters read at once; the first part is the head, which the layout is told from
+COMPRESSIONS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+ARCHIVES = {".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"}
 ENCODING_HINT = "set `encoding` to that of the file, such as gb18030, cp950, cp932, cp949, cp1252 or utf-16"
+NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # bytes that cannot be decoded arrive as these surrogates
 # Files joined with `cat` keep a mark each. One that fills a whole cell is a token.
 LATER_BYTE_ORDER_MARK = re.compile("\n\ufeff(?![\t ])")
+BLANK_LINE = re.compile(r"\n[^\S\n]+(?=\n)")
 
 
-def load(source: Source) -> bytes:
-    try:
-        return source.path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{source.path}: cannot be read ({error.strerror}); check the path") from error
+def plain_suffix(path: Path) -> str:
+    """That of the file before it was compressed."""
+    return (Path(path.stem) if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
 
 
-def decode(data: bytes, source: Source) -> list[str]:
+def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
     """Only CR and LF end a line: `str.splitlines` would also cut a record at U+2028 or U+0085."""
+    return chain.from_iterable(text.split("\n")[1:-1] for text in _parts(path, encoding))
+
+
+def head_and_lines(path: Path, encoding: str) -> tuple[list[str], Iterator[str]]:
+    """The first lines, and all of them. A line of nothing but whitespace comes empty."""
+    parts = (BLANK_LINE.sub("\n", text).split("\n")[1:-1] for text in _parts(path, encoding))
+    head: list[str] = []
+    while not any(head) and (part := next(parts, None)) is not None:
+        head += part
+    return head, chain(head, chain.from_iterable(parts))
+
+
+def blocks(lines: Iterable[str], path: Path) -> Iterator[tuple[range, list[str]]]:
+    """Each run of lines that are not empty, after their numbers, counted from 1."""
+    number = 1
+    for filled, group in groupby(lines, bool):
+        block = list(islice(group, MAX_LENGTH + 1 if filled else None))
+        if filled and len(block) > MAX_LENGTH:
+            raise error_at(path, number, f"a sentence of over {MAX_LENGTH:,} lines; end each with a blank line")
+        if filled:
+            yield range(number, number + len(block)), block
+        number += len(block)
+
+
+def _parts(path: Path, encoding: str) -> Iterator[str]:
+    """Whole lines, each between two line feeds."""
+    number, rest = 1, ""
+    for index, part in enumerate(chain(_decoded(path, encoding), [""])):
+        text = rest + (part if index else part.removeprefix("\ufeff"))
+        # A CR at the very end may be half of a line break.
+        cut = max(text.rfind("\n"), text.rstrip("\r").rfind("\r")) + 1 if part else len(text)
+        text, rest = text[:cut], text[cut:]
+        if "\r" in text:
+            text = re.sub("\r+\n?", "\n", text) if "\r\r\n" in text else text.replace("\r\n", "\n").replace("\r", "\n")
+        if text and not text.endswith("\n"):
+            text += "\n"
+        if bad := NOT_TEXT.search(text + rest):
+            line, cause = (text + rest).count("\n", 0, bad.start()), "a NUL character, so " * (bad[0] == "\0")
+            raise error_at(path, number + line, f"{cause}not {encoding} text; {ENCODING_HINT}")
+        if (text.find("\n") if text else len(rest.rstrip("\r"))) > MAX_LENGTH:  # later lines are shorter than a part
+            raise error_at(path, number, f"a line of over {MAX_LENGTH:,} characters; split it into sentences")
+        yield LATER_BYTE_ORDER_MARK.sub("\n", "\n" + text)
+        number += text.count("\n")
+
+
+def _decoded(path: Path, encoding: str) -> Iterator[str]:
+    if plain_suffix(path) in ARCHIVES:
+        raise InputError(f"{path}: is an archive; unpack it, or compress each file as {', '.join(COMPRESSIONS)}")
+    opener = COMPRESSIONS.get(path.suffix.lower(), open)
     try:
-        text = data.decode(source.encoding)
+        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as file:
+            while part := file.read(PART):
+                yield part
     except LookupError as error:
-        raise InputError(f"{source.path}: no encoding is called {source.encoding!r}; {ENCODING_HINT}") from error
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise error_at(source, line, f"not {source.encoding} text; {ENCODING_HINT}") from error
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise error_at(source, line, f"a NUL character, so not {source.encoding} text; {ENCODING_HINT}")
-    text = re.sub("\r+\n?" if "\r\r\n" in text else "\r\n?", "\n", text.removeprefix("\ufeff"))
-    return LATER_BYTE_ORDER_MARK.sub("\n", text).removesuffix("\n").split("\n")
-
-
-def blocks(lines: list[str]) -> list[range]:
-    """The numbers, counted from 1, of each run of lines that hold more than whitespace."""
-    breaks = [0, *(number for number, line in enumerate(lines, 1) if not line or line.isspace()), len(lines) + 1]
-    return [range(before + 1, after) for before, after in pairwise(breaks) if after > before + 1]
+        raise InputError(f"{path}: no encoding is called {encoding!r}; {ENCODING_HINT}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: not {encoding} text ({error}); {ENCODING_HINT}") from error
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read ({cause}); check the path and the file") from error

@@ -1,39 +1,53 @@
 """Place tokens, and spans of tokens, in a text."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 
 from slgan_mt.data.readers.schemes import Run
 from slgan_mt.data.sentence import Bounds, Span
+
+as_span = partial(tuple.__new__, Span)  # at a third of the cost of `Span(…)`, which is Python code
 
 
 def squeeze(text: str) -> str:
     return "".join(text.split())
 
 
-def place_tokens(tokens: Sequence[str], texts: Sequence[str], join: str) -> tuple[str, list[Bounds]]:
+def place_tokens(tokens: Sequence[str], texts: Sequence[str], join: str) -> tuple[str, tuple[Bounds, ...]]:
     """In the first of `texts` that the tokens spell, whitespace aside, or else in the tokens joined."""
     for text in texts:
-        squeezed, bounds = _joined([squeeze(token) for token in tokens], "")
-        if squeezed == squeeze(text):
+        spelt, bounds = _joined(tokens, "")
+        if squeeze(spelt) != spelt:
+            spelt, bounds = _joined(list(map(squeeze, tokens)), "")
+        if spelt == text:
+            return text, bounds
+        if spelt == squeeze(text):
             offsets = [offset for offset, character in enumerate(text) if not character.isspace()]
-            return text, [(offsets[start], offsets[end - 1] + 1) if end > start else (0, 0) for start, end in bounds]
+            return text, tuple([(offsets[at], offsets[end - 1] + 1) if end > at else (0, 0) for at, end in bounds])
     return _joined(tokens, join)
 
 
-def place_spans(runs: Iterable[Run], tokens: Sequence[str], bounds: Sequence[Bounds]) -> tuple[Span, ...]:
-    """From counting tokens to counting characters, without the whitespace at either end."""
-    spans = []
+def place_spans(runs: Iterable[Run], bounds: Sequence[Bounds]) -> tuple[Span, ...]:
+    """From counting tokens to counting characters."""
+    return tuple([as_span((bounds[start][0], bounds[end - 1][1], label)) for start, end, label in runs])
+
+
+def trimmed(runs: Iterable[Run], tokens: Sequence[str]) -> list[Run]:
+    """Without the whitespace at either end. The tokens may be the characters of a text."""
+    kept = []
     for start, end, label in runs:
         while start < end and tokens[start].isspace():
             start += 1
         while start < end and tokens[end - 1].isspace():
             end -= 1
         if start < end:
-            spans.append(Span(bounds[start][0], bounds[end - 1][1], label))
-    return tuple(spans)
+            kept.append((start, end, label))
+    return kept
 
 
-def _joined(tokens: Sequence[str], join: str) -> tuple[str, list[Bounds]]:
-    starts = accumulate((len(token) + len(join) for token in tokens), initial=0)
-    return join.join(tokens), [(start, following - len(join)) for start, following in pairwise(starts)]
+def _joined(tokens: Sequence[str], join: str) -> tuple[str, tuple[Bounds, ...]]:
+    if not (gap := len(join)):
+        return "".join(tokens), tuple(pairwise(accumulate(map(len, tokens), initial=0)))
+    end = -gap
+    return join.join(tokens), tuple([(end + gap, end := end + gap + len(token)) for token in tokens])

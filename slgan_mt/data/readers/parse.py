@@ -1,83 +1,148 @@
-"""From the bytes of a file to its sentences."""
+"""From one file to its sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
+from operator import itemgetter
 
 import regex
 
-from slgan_mt.data.readers.columns import choose_tags
+from slgan_mt.data.readers.columns import Tagging, choose_tags
 from slgan_mt.data.readers.conll import read_conll
 from slgan_mt.data.readers.conllu import read_conllu
-from slgan_mt.data.readers.corpus import NO_TAG, Corpus, Record, count_note, first_tokens, share
+from slgan_mt.data.readers.corpus import Layout, Record, Tally, error_at, first_tokens, share, take_sample
 from slgan_mt.data.readers.formats import tell_format
-from slgan_mt.data.readers.lines import decode
-from slgan_mt.data.readers.offsets import place_spans, place_tokens
+from slgan_mt.data.readers.lines import head_and_lines
+from slgan_mt.data.readers.offsets import as_span, place_spans, place_tokens, trimmed
+from slgan_mt.data.readers.paths import is_dataset
+from slgan_mt.data.readers.rows import Row, json_rows, read_tokens, sample_rows
 from slgan_mt.data.readers.schemes import Decoder
 from slgan_mt.data.readers.segmented import read_segmented
-from slgan_mt.data.sentence import Sentence, Source
+from slgan_mt.data.readers.standoff import read_spans, span_field
+from slgan_mt.data.sentence import UNKNOWN, Sentence, Source
 from slgan_mt.errors import InputError
 
-READERS = {"conllu": read_conllu, "conll": read_conll, "segmented": read_segmented}
+MAX_LABELS = 10_000
+READERS = {"conllu": read_conllu, "conll": read_conll}
 UNSPACED_SCRIPT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]")  # Thai and kin
 MANY = 100  # too many for chance
+REPAIRED = "illegal tag transitions, repaired"
+MISSPELT = "sentences whose tokens do not spell their `# text`, read without it"
+UNLABELLED = "unlabelled sentences, neither trained on nor scored"
+
+Located = Iterator[tuple[Sentence, int]]
 
 
-def parse(data: bytes, source: Source) -> Corpus:
-    records = _records(decode(data, source), source)
-    if source.unit == "char" and _texts_are_segmented(records):
-        records = [record._replace(texts=()) for record in records]
-    all_tags = choose_tags(records, source)
-    decoder = Decoder(set(chain.from_iterable(all_tags)), source)
-    join = source.join if source.join is not None else " " if source.unit == "word" else ""
+class Parser:
+    """Yields each sentence and its line. `layout` and `notes` are complete after the last."""
 
-    sentences, misspelt, unlabelled = [], [], []
-    for record, tags in zip(records, all_tags, strict=True):
-        text, bounds = place_tokens(record.tokens, record.texts, join)
+    layout: Layout
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self.notes: list[str] = []
+
+    def __iter__(self) -> Located:
+        source, labels = self._source, set()
+        count = spans = 0
+        single_tokens, given_away = True, source.unit == "char" and source.kind != "ner"
+        for count, (sentence, line) in enumerate(self._sentences(), 1):  # noqa: B007
+            found = sentence.spans or ()
+            if sentence.spans is None:
+                self._tallies[UNLABELLED].add(line)
+            if source.kind != "ws":
+                labels.update(map(itemgetter(2), found))
+            if len(labels) > MAX_LABELS:
+                raise error_at(source.path, line, f"over {MAX_LABELS:,} different labels so far; check `column`")
+            spans += len(found)
+            single_tokens = single_tokens and len(sentence.tokens) == 1
+            given_away = given_away and all(word.end < following.start for word, following in pairwise(found))
+            yield sentence, line
+        if not count:
+            raise self._empty()
+
+        notes = [f"{what}: {tally}" for what, tally in self._tallies.items() if tally.count]
+        if single_tokens and count >= MANY:
+            notes.append("every sentence is a single token; check its line breaks and `format`")
+        if given_away and spans >= MANY:
+            notes.append("the text has a space between every two words, which gives the segmentation away")
+        self.notes = [f"{source.path}: {note}" for note in notes]
+
+    def _empty(self) -> InputError:
+        return InputError(f"{self._source.path}: is empty, or holds no sentence; check the path")
+
+    def _sentences(self) -> Located:
+        source = self._source
+        if source.format == "dataset" or is_dataset(source.path):
+            from slgan_mt.data.readers.dataset import read_dataset  # importing `datasets` takes a second
+
+            self.layout = Layout("dataset")
+            return self._from_rows(read_dataset(source.path))
+        head, lines = head_and_lines(source.path, source.encoding)
+        if not any(head):
+            raise self._empty()
+        self.layout = Layout(tell_format(head, source))
+        if self.layout.format == "jsonl":
+            return self._from_rows(json_rows(lines, source.path))
+        return self._from_records(READERS.get(self.layout.format, read_segmented)(head, lines, source))
+
+    def _from_rows(self, rows: Iterator[tuple[int, Row]]) -> Located:
+        sample, rows = sample_rows(rows)
+        if not sample:
+            raise self._empty()
+        if field := span_field(sample, self._source):
+            self.layout = self.layout._replace(column=field)
+            return read_spans(rows, field, self._source, self._tallies)
+        return self._from_records(read_tokens(sample, rows, self._source))
+
+    def _from_records(self, records: Iterator[Record]) -> Located:
+        source, decoder = self._source, Decoder(self._source)
+        records = (record for record in records if any(map(str.strip, record.tokens)))
+        if not (sample := take_sample(records)):
+            return
+        tagging = choose_tags(sample, source)
+        spaced_out = source.unit == "char" and _texts_are_segmented(sample)
+        while sample:
+            tagging = tagging.revised(sample, source)
+            all_tags = list(map(tagging.tags, sample))
+            if not tagging.whole:
+                decoder.learn(set(chain.from_iterable(all_tags)))
+            for record, tags in zip(sample, all_tags, strict=True):
+                if spaced_out and _text_is_segmented(record):
+                    record = record._replace(texts=())
+                yield self._sentence(record, tags, tagging, decoder), record.lines[0]
+            sample = take_sample(records)
+        self._tallies[REPAIRED] = decoder.repairs()
+        scheme = None if tagging.column is None else "plain" if tagging.whole else decoder.scheme
+        self.layout = self.layout._replace(column=tagging.column, scheme=scheme)
+
+    def _sentence(self, record: Record, tags: Sequence[str], tagging: Tagging, decoder: Decoder) -> Sentence:
+        source, tokens = self._source, record.tokens
+        join = source.join if source.join is not None else " " if source.unit == "word" else ""
+        text, bounds = place_tokens(tokens, record.texts, join)
         if record.texts and text != record.texts[0]:
-            misspelt.append(record.lines[0])
-        if _is_labelled(record, tags):
-            spans = place_spans(decoder.decode(record, tags), record.tokens, bounds)
+            self._tallies[MISSPELT].add(record.lines[0])
+        places, labels = bounds, tags  # of the tokens that are more than whitespace
+        if has_spaces := any(map(str.isspace, tokens)):
+            visible = [not token.isspace() for token in tokens]
+            places, labels = tuple(compress(bounds, visible)), tuple(compress(tags, visible))
+        if labels[0] == UNKNOWN and labels.count(UNKNOWN) == len(labels):
+            return Sentence(text, places, None)
+        if tagging.whole:
+            words = zip(places, labels, strict=True)
+            spans = tuple([as_span((start, end, label)) for (start, end), label in words if label != UNKNOWN])
         else:
-            spans = None
-            unlabelled.append(record.lines[0])
-        tokens = tuple(place for place, token in zip(bounds, record.tokens, strict=True) if not token.isspace())
-        sentences.append(Sentence(text, tokens, spans))
-
-    notes = [
-        *count_note(source, "illegal tag transitions, repaired", decoder.repaired_lines()),
-        *count_note(source, "sentences whose tokens do not spell their `# text`, read without it", misspelt),
-        *count_note(source, "unlabelled sentences, neither trained on nor scored", unlabelled),
-        *_doubts(sentences, source),
-    ]
-    return Corpus(sentences, notes)
+            runs = decoder.decode(record, tags)
+            spans = place_spans(trimmed(runs, tokens) if has_spaces else runs, bounds)
+        return Sentence(text, places, spans)
 
 
-def _records(lines: list[str], source: Source) -> list[Record]:
-    records = []
-    if any(map(str.strip, lines)):
-        records = READERS[source.format or tell_format(lines, source)](lines, source)
-    if not (records := [record for record in records if any(map(str.strip, record.tokens))]):
-        raise InputError(f"{source.path}: is empty, or holds no sentence; check the path")
-    return records
+def _text_is_segmented(record: Record) -> bool:
+    return bool(record.texts) and record.texts[0].split() == " ".join(record.tokens).split()
 
 
 def _texts_are_segmented(records: list[Record]) -> bool:
     """Whether `# text` is only the tokens with spaces between, in a script that is written without them."""
-    texts = [(record.texts[0], " ".join(record.tokens)) for record in records if record.texts]
-    if not texts or any(text.split() != tokens.split() for text, tokens in texts):
-        return False
-    return share(map(UNSPACED_SCRIPT.search, first_tokens(records))) > 0.5
-
-
-def _is_labelled(record: Record, tags: Sequence[str]) -> bool:
-    return any(tag != NO_TAG and not token.isspace() for token, tag in zip(record.tokens, tags, strict=True))
-
-
-def _doubts(sentences: list[Sentence], source: Source) -> Iterator[str]:
-    """What is well-formed, but hardly what the file's owner means."""
-    if len(sentences) >= MANY and all(len(sentence.tokens) == 1 for sentence in sentences):
-        yield f"{source.path}: every sentence is a single token; check its line breaks and `format`"
-    if source.unit == "char" and source.kind != "ner" and sum(len(spans or ()) for _, _, spans in sentences) >= MANY:
-        neighbours = (pair for _, _, spans in sentences for pair in pairwise(spans or ()))
-        if all(word.end < following.start for word, following in neighbours):
-            yield f"{source.path}: the text has a space between every two words, which gives the segmentation away"
+    with_text = [record for record in records if record.texts]
+    return all(map(_text_is_segmented, with_text)) and share(map(UNSPACED_SCRIPT.search, first_tokens(records))) > 0.5

@@ -6,20 +6,26 @@ starts one, and a span ends before the first tag that does not continue it.
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
-from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at
-from slgan_mt.data.sentence import WORD, Source
+from slgan_mt.data.readers.corpus import Record, Tally, error_at
+from slgan_mt.data.sentence import UNKNOWN, WORD, Scheme, Source
 
 Run = tuple[int, int, str]  # first token, token after the last, label
+Part = tuple[str, str]  # the head of a tag, and its label
 
 TAG = re.compile(r"O|([BIMESLU])(?:[-_](.+))?", re.IGNORECASE)
 ENTITY_TAG = re.compile(r"O|[BIMESLU][-_].+")  # those of the tags that no word is mistaken for
+# The heads of a span's first, middle and last token, and of its only one.
+HEADS: dict[Scheme, str] = {"iob1": "IIII", "iob2": "BIIB", "bioes": "BIES", "bilou": "BILU", "bmes": "BMES"}
 OUTSIDE = "O"
 SYNONYMS = {"L": "E", "U": "S"}
 UNTYPED_ENTITY = "ENTITY"  # the label of bare B and I tags
+BARE = "-"  # in place of a head, in the plain scheme
+NO_SPAN: Part = (OUTSIDE, "")
 
 
-def split_tag(tag: str) -> tuple[str, str] | None:
+def split_tag(tag: str) -> Part | None:
     """The head (B, I, M, E, S or O) and the label, which may be empty. None for anything else."""
     if not (match := TAG.fullmatch(tag)):
         return None
@@ -30,46 +36,105 @@ def split_tag(tag: str) -> tuple[str, str] | None:
 class Decoder:
     """Reads the sentences of one file, and remembers the lines that its scheme turns out to forbid."""
 
-    def __init__(self, tags: set[str], source: Source) -> None:
-        parts = {tag: split for tag in tags if (split := split_tag(tag))}
-        if source.kind == "ws":
-            parts = {tag: ("S" if head == OUTSIDE else head, WORD) for tag, (head, _) in parts.items()}
-        elif source.kind == "ner" and not any(label for _, label in parts.values()):
-            parts = {tag: (head, "" if head == OUTSIDE else UNTYPED_ENTITY) for tag, (head, _) in parts.items()}
-        if source.kind == "pos":
-            parts[NO_TAG] = (OUTSIDE, "")  # a word whose part of speech is not known
-        self.parts = {tag: (head, label) for tag, (head, label) in parts.items() if label or head == OUTSIDE}
-        self.source = source
-        self.marks_ends = any(head in "ME" for head, _ in self.parts.values())
-        self.free_begins = 0  # B tags that IOB1 would have written as I
-        self.illegal_lines: list[int] = []
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._parts: dict[str, Part] = {UNKNOWN: NO_SPAN}
+        self._heads: set[str] = set()  # as the file writes them
+        self._untyped: bool | None = None
+        self._marks_ends = source.scheme in ("bioes", "bilou", "bmes")
+        self._unopened, self._unclosed = Tally(), Tally()  # spans that start with I, M or E; other ends without E
+        self._free_begins = Tally()  # B tags that IOB1 would have written as I
+
+    @property
+    def scheme(self) -> Scheme:
+        if self._source.scheme:
+            return self._source.scheme
+        if "M" in self._heads or (self._marks_ends and self._source.kind != "ner" and "I" not in self._heads):
+            return "bmes"
+        if self._heads & set("LUES"):
+            return "bilou" if self._heads & set("LU") else "bioes"
+        return "iob1" if self._unopened.count > self._free_begins.count else "iob2"
+
+    def repairs(self) -> Tally:
+        if self._marks_ends:
+            return self._unopened + self._unclosed
+        if self.scheme == "iob1":
+            return self._free_begins if self._source.scheme else Tally()
+        return self._unopened
+
+    def learn(self, tags: set[str]) -> None:
+        """Meet the tags of the next sentences. Those that make no sense are refused where they stand."""
+        kind, scheme, tags = self._source.kind, self._source.scheme, tags - self._parts.keys()
+        if scheme == "plain":
+            self._parts |= {tag: NO_SPAN if tag == OUTSIDE else (BARE, tag) for tag in tags}
+            return
+        allowed = "OB" + (HEADS[scheme] if scheme else "IMESLU")
+        parts = {tag: part for tag in tags if (part := split_tag(tag)) and tag[0].upper() in allowed}
+        if self._untyped is None and set(parts.values()) - {NO_SPAN}:
+            self._untyped = kind == "ner" and not any(label for _, label in parts.values())
+        for tag, (head, label) in parts.items():
+            if kind == "ws":
+                self._parts[tag] = ("S" if head == OUTSIDE else head, WORD)
+            elif head == OUTSIDE:
+                self._parts[tag] = NO_SPAN
+            elif bool(label) != self._untyped:
+                self._parts[tag] = (head, label or UNTYPED_ENTITY)
+            self._heads.add(tag[0].upper())
+            self._marks_ends |= head in "ME"
 
     def decode(self, record: Record, tags: Sequence[str]) -> list[Run]:
-        runs = []
-        parts = [self.parts.get(tag) or self._unknown(record, index, tag) for index, tag in enumerate(tags)]
-        start, open_label = 0, None
-        for index, (head, label) in enumerate([*parts, (OUTSIDE, "")]):
+        try:
+            parts = list(map(self._parts.__getitem__, tags))
+        except KeyError:
+            parts = [self._parts.get(tag) or self._refuse(record, index, tag) for index, tag in enumerate(tags)]
+        if UNKNOWN not in tags:
+            return self._runs(parts, record.lines)
+        unknown = self._unknown(tags, parts)
+        runs = self._runs([NO_SPAN if gap else part for part, gap in zip(parts, unknown, strict=True)], record.lines)
+        if self._source.kind == "ner":
+            stretches = [list(group) for gap, group in groupby(range(len(tags)), unknown.__getitem__) if gap]
+            runs += [(stretch[0], stretch[-1] + 1, UNKNOWN) for stretch in stretches]
+        return sorted(runs)
+
+    def _runs(self, parts: list[Part], lines: Sequence[int]) -> list[Run]:
+        runs, start, open_label = [], 0, None
+        for index, (head, label) in enumerate([*parts, NO_SPAN]):
             if open_label is None and head == OUTSIDE:
                 continue
             if label != open_label or head in "BS":
                 if open_label is not None:
                     runs.append((start, index, open_label))
-                if head in "IME" or (open_label is not None and self.marks_ends):
-                    self.illegal_lines.append(record.lines[min(index, len(tags) - 1)])
-                self.free_begins += head == "B" and label != open_label
+                if head in "IME":
+                    self._unopened.add(lines[index])
+                elif open_label is not None:
+                    self._unclosed.add(lines[min(index, len(parts) - 1)])
+                if head == "B" and label != open_label and not self._marks_ends:
+                    self._free_begins.add(lines[index])
                 start, open_label = index, label or None
             if head in "ES":
                 runs.append((start, index + 1, label))
                 open_label = None
         return runs
 
-    def repaired_lines(self) -> list[int]:
-        is_iob1 = not self.marks_ends and len(self.illegal_lines) > self.free_begins
-        return [] if is_iob1 else self.illegal_lines
+    def _unknown(self, tags: Sequence[str], parts: list[Part]) -> list[bool]:
+        """The unlabelled tokens, and those of any span that by its tags starts or ends among them."""
+        unknown = [tag == UNKNOWN for tag in tags]
+        continuing, unfinished = "ME" + "I" * (self.scheme != "iob1"), "BIM" * self._marks_ends
+        for index in range(1, len(tags)):
+            unknown[index] |= unknown[index - 1] and parts[index][0] in continuing
+        for index in reversed(range(len(tags) - 1)):
+            unknown[index] |= unknown[index + 1] and parts[index][0] in unfinished
+        return unknown
 
-    def _unknown(self, record: Record, index: int, tag: str) -> tuple[str, str]:
+    def _refuse(self, record: Record, index: int, tag: str) -> Part:
         if record.tokens[index].isspace():
-            return OUTSIDE, ""
-        expected = "B, M, E or S" if self.source.kind == "ws" else "O or a tag such as B-X, I-X, M-X, E-X or S-X"
-        message = f"expected {expected}, found {tag!r}; fix the tag, or set `column`"
-        raise error_at(self.source, record.lines[index], message)
+            return NO_SPAN
+        source, advice = self._source, "fix the tag, or set `column`"
+        if source.scheme:
+            expected, advice = f"a tag of the scheme {source.scheme}", f"{advice} or `scheme`"
+        elif source.kind == "ws":
+            expected = "B, M, E or S"
+        else:
+            expected = "O or a tag such as B-X, I-X, M-X, E-X or S-X"
+            advice += ", or `scheme` to plain if tags have no prefix"
+        raise error_at(source.path, record.lines[index], f"expected {expected}, found {tag!r}; {advice}")

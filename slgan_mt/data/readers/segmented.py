@@ -1,65 +1,90 @@
 """A sentence a line, with whitespace between its words: `word`, `word/tag` or `word_TAG`."""
 
 import re
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import chain, compress, islice
 
-from slgan_mt.data.readers.corpus import NO_TAG, Record, error_at, first_tokens, share
-from slgan_mt.data.sentence import Source
+from slgan_mt.data.readers.corpus import Record, error_at, first_tokens, share, take_sample
+from slgan_mt.data.sentence import UNKNOWN, Format, Source
 from slgan_mt.errors import InputError
 
 TAG_COLUMN = 2
 SAMPLE_WORDS = 5000
 MANY_WORDS = 50
+REMEMBERED_WORDS = 2**16
 LONG_LINE = 5  # so many words do not all look tagged by chance
 # The last mark counts, so that `1/2/m` and `//w` keep theirs. People's Daily closes a group after a tag: `b/n]nt`.
-TAGGED_WORDS = [
-    re.compile(rf"(?P<word>.+){mark}(?P<tag>[^\d\]/_][^\]/{mark}]*|_)(?P<group_end>\]/?[A-Za-z]*)?") for mark in "_/"
-]
+TAGGED_WORD = r"(?P<word>.+){0}(?P<tag>[^\d\]/_][^\]/{0}]*|_)(?P<group_end>\]/?[A-Za-z]*)?"
+MARKS: dict[Format, str] = {"word_tag": "_", "word/tag": "/"}
+TAGGED_WORDS = {name: re.compile(TAGGED_WORD.format(mark)) for name, mark in MARKS.items()}
 LINE_ID = re.compile(r"\s*\d{8}-\d\d-\d{3}-\d{3}(/m)?(?!\S)")  # People's Daily: date, page, article, paragraph
 
 
-def tag_pattern(lines: Iterable[str]) -> re.Pattern[str] | None:
+def tagged_format(lines: Iterable[str]) -> Format | None:
     """How most words carry a tag, if they do."""
     words = list(islice((word for line in lines for word in line.split()), SAMPLE_WORDS))
-    shares = {pattern: share(map(pattern.fullmatch, words)) for pattern in TAGGED_WORDS}
+    shares = {name: share(map(pattern.fullmatch, words)) for name, pattern in TAGGED_WORDS.items()}
     best = max(shares, key=shares.__getitem__)
     return best if shares[best] > 0.5 else None
 
 
-def read_segmented(lines: list[str], source: Source) -> list[Record]:
-    pattern = tag_pattern(lines)
-    records = []
+def told_format(head: list[str], source: Source) -> Format:
+    if source.format in MARKS:
+        return source.format
+    return "segmented" if (source.kind, source.scheme) == ("ws", "plain") else tagged_format(head) or "segmented"
+
+
+def read_segmented(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
+    name = told_format(head, source)
+    records = _records(lines, name, source)
+    tokens = first_tokens(sample := take_sample(records))
+    may_have_several = name in MARKS and name != source.format and len(tokens) >= MANY_WORDS
+    if may_have_several and share(map(TAGGED_WORDS[name].fullmatch, tokens)) > 0.3:
+        raise InputError(
+            f"{source.path}: words have several tags each, as in `a/NP+b/JX` or `a/NN/O`; keep only one, "
+            f"or set `format` to {name} if all before the last is the word"
+        )
+    return chain(sample, records)
+
+
+def _records(lines: Iterable[str], name: Format, source: Source) -> Iterator[Record]:
+    split = lru_cache(REMEMBERED_WORDS)(partial(_split, TAGGED_WORDS[name])) if name in MARKS else None
     for number, line in enumerate(lines, 1):
         line_id = LINE_ID.match(line)
         words = line[line_id.end() if line_id else 0 :].split()
-        if words and pattern:
-            records.append(_tagged_record(words, pattern, number, source))
-        elif len(words) >= LONG_LINE and any(all(map(tagged.fullmatch, words)) for tagged in TAGGED_WORDS):
-            raise error_at(source, number, "these words have tags and most others have none; split the file")
+        if words and split:
+            yield _tagged_record(words, list(map(split, words)), number, source)
+        elif source.scheme != "plain" and _looks_tagged(words):
+            advice = "split the file, or set `scheme` to plain if they are whole words"
+            raise error_at(source.path, number, f"these words have tags and most others have none; {advice}")
         elif words:
-            records.append(Record([number] * len(words), words, {}))
-    tokens = first_tokens(records)
-    if pattern and len(tokens) >= MANY_WORDS and share(map(pattern.fullmatch, tokens)) > 0.3:
-        raise InputError(f"{source.path}: words have several tags each, as in `a/NP+b/JX` or `a/NN/O`; keep only one")
-    return records
+            yield Record([number] * len(words), words, {})
 
 
-def _tagged_record(words: list[str], pattern: re.Pattern[str], line: int, source: Source) -> Record:
+def _looks_tagged(words: list[str]) -> bool:
+    return len(words) >= LONG_LINE and any(all(map(tagged.fullmatch, words)) for tagged in TAGGED_WORDS.values())
+
+
+def _split(pattern: re.Pattern[str], word: str) -> tuple[str, ...]:
+    """The word, its tag and what ends a group; nothing if it has no tag."""
+    return match.groups("") if (match := pattern.fullmatch(word)) else ()
+
+
+def _tagged_record(words: list[str], parts: list[tuple[str, ...]], line: int, source: Source) -> Record:
     lines = [line] * len(words)
-    matches = [match for match in map(pattern.fullmatch, words) if match]
-    if not matches:
-        return Record(lines, words, {TAG_COLUMN: [NO_TAG] * len(words)})
-    if len(matches) < len(words):
-        bare = next(word for word in words if not pattern.fullmatch(word))
-        raise error_at(source, line, f"{bare!r} lacks the tag that the other words have, as in {matches[0][0]!r}")
+    if not any(parts):
+        return Record(lines, words, {TAG_COLUMN: [UNKNOWN] * len(words)})
+    if not all(parts):
+        bare, tagged = words[parts.index(())], next(compress(words, parts))
+        raise error_at(source.path, line, f"{bare!r} lacks the tag that the other words have, as in {tagged!r}")
 
-    tokens = [match["word"] for match in matches]
+    tokens, tags, group_ends = map(list, zip(*parts, strict=True))
     group_start = None
-    for index, match in enumerate(matches):
-        if tokens[index].startswith("[") and len(tokens[index]) > 1:
+    for index, token in enumerate(tokens if any(group_ends) else ()):
+        if token.startswith("[") and len(token) > 1:
             group_start = index
-        if match["group_end"] and group_start is not None:  # a bracket that no group closes belongs to its word
+        if group_ends[index] and group_start is not None:  # a bracket that no group closes belongs to its word
             tokens[group_start] = tokens[group_start][1:]
             group_start = None
-    return Record(lines, tokens, {TAG_COLUMN: [match["tag"] for match in matches]})
+    return Record(lines, tokens, {TAG_COLUMN: tags})

@@ -1,0 +1,57 @@
+"""What a source's path stands for: a file, the files of a glob, or a dataset."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from slgan_mt.data.sentence import HUB, Source
+from slgan_mt.errors import InputError
+
+WILDCARD = re.compile(r"[*?[]")
+
+
+def expand(path: Path) -> list[Path]:
+    """A name that exists is never a pattern, and nor are the folders above one."""
+    try:
+        if not WILDCARD.search(str(path)) or path.exists() or is_dataset(path):
+            return [path]
+        folder = next(parent for parent in path.parents if parent.exists())
+        found = sorted(filter(Path.is_file, folder.glob(str(path.relative_to(folder)))))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read ({error}); check the path") from error
+    if not (found := [file for file in found if path.name[0] == "." or file.name[0] != "."]):  # as a shell does
+        raise InputError(f"{path}: no file matches; check the path")
+    return found
+
+
+def folder_and_split(path: Path) -> tuple[Path, str | None]:
+    name, _, split = path.name.rpartition(":")
+    return (path.with_name(name), split) if name.strip(".") and not path.exists() else (path, None)
+
+
+def is_dataset(path: Path) -> bool:
+    if str(path).startswith(HUB) or (path.suffix == ".parquet" and path.exists()):
+        return True
+    return folder_and_split(path)[0].is_dir()
+
+
+def checksum(source: Source) -> str:
+    """The SHA-256 of a file's bytes. For several files, or the tables of a dataset, that of their checksums."""
+    try:
+        digests = [_digest(file) for path in expand(source.path) for file in _stored(path)]
+    except OSError as error:
+        raise InputError(f"{source.path}: cannot be read ({error.strerror}); check the path") from error
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def _stored(path: Path) -> list[Path]:
+    if not is_dataset(path):
+        return [path]
+    from slgan_mt.data.readers.dataset import tables  # importing `datasets` takes a second
+
+    return tables(path)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,105 @@
+"""Rows that hold a text and spans of it, as doccano, Prodigy, spaCy and `slgan predict` write them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+from slgan_mt.data.readers.corpus import Tally, error_at
+from slgan_mt.data.readers.offsets import as_span, place_tokens, trimmed
+from slgan_mt.data.readers.rows import TOKEN_FIELDS, Row, lists_of, tag_field
+from slgan_mt.data.sentence import UNKNOWN, WORD, Bounds, Kind, Sentence, Source, Span, Unit
+from slgan_mt.data.units import split_units
+from slgan_mt.errors import InputError
+
+ENTITY_FIELDS = ("entities", "ents", "spans", "label", "labels")
+LABEL_KEYS: dict[Kind, tuple[str, ...]] = {"ws": (), "pos": ("pos", "upos", "tag", "label"), "ner": ("label", "type")}
+ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+UNCHECKED = "texts with an emoji or the like before a span, whose offsets must count it as one character, not two"
+
+
+def span_field(sample: list[Row], source: Source) -> str | None:
+    """The field that holds the spans, or None where the rows have tokens and tags instead."""
+    if tag_field(sample, source):
+        return None
+    wanted = [source.column] if source.column else ENTITY_FIELDS if source.kind == "ner" else TOKEN_FIELDS
+    found = [name for name in lists_of(sample, list | dict) if name in wanted]
+    if len(found) > 1:
+        raise InputError(f"{source.path}: {' and '.join(found)} could each hold the {source.kind} spans; set `column`")
+    lists = (name for row in sample for name in row if name in wanted and row[name] in ([], None))
+    return next(iter(found or (name for name in lists if name not in lists_of(sample, str))), None)
+
+
+def read_spans(
+    rows: Iterable[tuple[int, Row]], field: str, source: Source, tallies: dict[str, Tally]
+) -> Iterator[tuple[Sentence, int]]:
+    for line, row in rows:
+        text, answer = row.get("text", row.get("data")), row.get("answer")  # Prodigy's accept, reject or ignore
+        if not isinstance(text, str):
+            raise error_at(source.path, line, f"no `text` for the offsets of `{field}` to count in")
+        if not text.strip():
+            continue
+        items = row.get(field, [] if answer == "accept" else None) if answer not in ("reject", "ignore") else None
+        try:
+            spans = None if items is None else _spans(items, text, source.kind)
+            tokens = _tokens(row, text, source.unit)
+        except InputError as error:
+            raise error_at(source.path, line, str(error)) from None
+        if spans and not all(map(_own_text, items or ())) and ASTRAL.search(text, 0, spans[-1].end):
+            tallies[UNCHECKED].add(line)
+        if source.kind != "ner":
+            spans = tuple(span for span in spans or () if span.label != UNKNOWN) or None
+        yield Sentence(text, tokens, spans), line
+
+
+def _spans(items: Any, text: str, kind: Kind) -> tuple[Span, ...]:
+    if not isinstance(items, list):
+        raise InputError(f"expected a list of spans, found {items!r:.60}")
+    spans = tuple(map(as_span, sorted(set(trimmed([_span(item, text, kind) for item in items], text)))))
+    for span, following in pairwise(spans):
+        if following.start < span.end:
+            raise InputError(f"the spans {list(span)} and {list(following)} overlap; keep one, or make a task of each")
+    return spans
+
+
+def _span(item: Any, text: str, kind: Kind) -> tuple[int, int, str]:
+    match item:
+        case {"start": int(start), "end": int(end)} | {"start_offset": int(start), "end_offset": int(end)}:
+            label = next((item[key] for key in LABEL_KEYS[kind] if key in item), None)
+        case [int(start), int(end), label]:
+            pass
+        case _:
+            raise InputError(f"expected [start, end, label], or an object with those, found {item!r:.80}")
+    own = _own_text(item)
+    if own is not None and text[start:end] != own:
+        in_utf16 = text.encode("utf-16-le")[2 * start : 2 * end] == own.encode("utf-16-le")
+        cause = "the end is inclusive; add 1" if text[start : end + 1] == own else "fix the offsets"
+        cause = "the offsets count UTF-16 units; count code points" if in_utf16 else cause
+        raise InputError(f"the span {own!r:.60} at [{start}, {end}) covers {text[start:end]!r:.60}: {cause}")
+    if not 0 <= start < end <= len(text):
+        raise InputError(
+            f"the span [{start}, {end}) is empty or outside a text of {len(text)} characters; "
+            "offsets count code points, and the end is exclusive"
+        )
+    if kind == "ws" or (kind == "pos" and not label):
+        return start, end, WORD if kind == "ws" else UNKNOWN
+    if not isinstance(label, str) or not label.strip():
+        raise InputError(f"the span [{start}, {end}) has {label!r:.60} for a label; give it a name")
+    return start, end, " ".join(label.split())
+
+
+def _own_text(item: Any) -> str | None:
+    return item["text"] if isinstance(item, dict) and isinstance(item.get("text"), str) else None
+
+
+def _tokens(row: Row, text: str, unit: Unit) -> tuple[Bounds, ...]:
+    """Those of the row if they spell the text, or else what raw text is split into. The spans have no say."""
+    given = next((row[name] for name in TOKEN_FIELDS if row.get(name) and isinstance(row[name], list)), [])
+    words = (
+        given if set(map(type, given)) == {str} else [text[start:end] for start, end, _ in _spans(given, text, "ws")]
+    )
+    spelt, bounds = place_tokens(list(filter(str.strip, words)), [text], "")
+    if spelt == text:
+        return bounds
+    units = split_units(text, unit)
+    return tuple(zip(units.starts.tolist(), units.ends.tolist(), strict=True))

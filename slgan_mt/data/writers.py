@@ -1,0 +1,131 @@
+"""Labelled texts out, a record at a time, in the formats that the readers take."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count, groupby
+from pathlib import Path
+from typing import IO, Any
+
+from slgan_mt.data.readers.conll import DOCUMENT_START
+from slgan_mt.data.readers.conllu import NO_SPACE_AFTER
+from slgan_mt.data.readers.lines import COMPRESSIONS
+from slgan_mt.data.readers.segmented import MARKS, TAGGED_WORDS
+from slgan_mt.data.sentence import UNKNOWN, Format, Kind, Scheme, Span, Target
+from slgan_mt.data.table import Labelled, cannot_hold, check_all_words, cut_words, entity_tags, table
+from slgan_mt.errors import InputError
+
+__all__ = ["Labelled", "json_line", "replacing", "write", "writer"]
+
+BREAKS = re.compile("[\t-\r\x1c-\x1f\x85\u2028\u2029]")  # whitespace that some program ends a cell or a line at
+LEFT_RAW_IN_JSON = re.compile("[\x85\u2028\u2029]")
+
+
+def write(records: Iterable[Labelled], to: Target, kinds: Collection[Kind]) -> Iterator[str]:
+    """The lines of each record, with the spans of `kinds`. Segmented text has only the words."""
+    return map(writer(to, {"ws"} if to == "segmented" else kinds), records, count(1))
+
+
+def writer(to: Target, kinds: Collection[Kind], scheme: Scheme | None = None) -> Callable[[Labelled, int], str]:
+    """Takes a record and its number. Raises InputError rather than write what would be read back otherwise."""
+    if (to == "segmented" and {*kinds} != {"ws"}) or (to in MARKS and "ner" in kinds and len(kinds) > 1):
+        raise InputError(f"{to} has no place for {' and '.join(kinds)}. Choose conll, conllu or jsonl.")
+
+    def lines(record: Labelled, number: int) -> str:
+        if to == "jsonl":
+            return json_line(_with_spans(record, kinds))
+        if to == "tokens" or to == "dataset":
+            return json_line({"text": record.text, **table(record, kinds, scheme)})
+        record = record._replace(text=BREAKS.sub(" ", record.text))
+        if to == "conllu":
+            return f"# sent_id = {number}\n" + _conllu(record, kinds, scheme)
+        if to == "conll":
+            return _columns(record, kinds, scheme)
+        return " ".join(_words(record) if to == "segmented" else _tagged_words(record, to, kinds, scheme)) + "\n"
+
+    return lines
+
+
+def json_line(row: dict[str, Any]) -> str:
+    return LEFT_RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(row, ensure_ascii=False)) + "\n"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[str]]:
+    """A file to write, which takes the place of `path` only once it is complete."""
+    opener = COMPRESSIONS.get(path.suffix.lower(), open)
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/null
+            with opener(path, "wt", encoding="utf-8", newline="") as file:
+                yield file
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{os.getpid()}.{target.name}")
+        try:
+            with opener(draft, "wt", encoding="utf-8", newline="") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield file
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror}); check the path") from error
+
+
+def _with_spans(record: Labelled, kinds: Collection[Kind]) -> dict[str, Any]:
+    def objects(spans: Sequence[Span], key: str | None) -> list[dict[str, Any]]:
+        return [
+            {"text": record.text[start:end], "start": start, "end": end} | ({key: label} if key else {})
+            for start, end, label in spans
+        ]
+
+    words = objects(record.words, "pos" if "pos" in kinds else None)
+    row = {"text": record.text, "words" if {"ws", "pos"} & {*kinds} else "tokens": words}
+    return row | {"entities": objects(record.entities, "label")} if "ner" in kinds else row
+
+
+def _conllu(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) -> str:
+    if "ws" in kinds:
+        check_all_words(record)
+    text, lines = record.text, [f"# text = {record.text.strip()}"]
+    pieces = cut_words(record, kinds)
+    tagged = zip(pieces, entity_tags(pieces, record.entities, scheme), strict=True)
+    for index, (word, parts) in enumerate(groupby(tagged, lambda part: part[0].word), 1):
+        misc = []
+        for piece, tag in parts if "ner" in kinds else ():
+            if "|" in tag:
+                raise cannot_hold(f"the | in the tag {tag!r}")
+            misc.append(f"NER={tag}" if piece.start == word.start else f"NER@{piece.start - word.start}={tag}")
+        misc += [NO_SPACE_AFTER] * bool(text[word.end : word.end + 1].strip())
+        form, pos = text[word.start : word.end], word.label if "pos" in kinds else UNKNOWN
+        lines.append(f"{index}\t{form}\t_\t{pos}\t_\t_\t_\t_\t_\t{'|'.join(misc) or '_'}")
+    return "\n".join(lines) + "\n\n"
+
+
+def _columns(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) -> str:
+    columns = table(record, kinds, scheme)
+    if any(token.split()[0] == DOCUMENT_START for token in columns["tokens"] if DOCUMENT_START in token):
+        raise cannot_hold(f"{DOCUMENT_START} as a token")
+    return "".join(["\t".join(row) + "\n" for row in zip(*columns.values(), strict=True)]) + "\n"
+
+
+def _words(record: Labelled) -> list[str]:
+    check_all_words(record)
+    words = [record.text[start:end] for start, end, _ in record.words]
+    if spaced := [word for word in words if len(word.split()) > 1]:
+        raise cannot_hold(f"the space in the word {spaced[0]!r}")
+    return words
+
+
+def _tagged_words(record: Labelled, to: Format, kinds: Collection[Kind], scheme: Scheme | None) -> Iterator[str]:
+    for token, tag in zip(*table(record, kinds, scheme).values(), strict=True):
+        word = token + MARKS[to] + tag
+        match = TAGGED_WORDS[to].fullmatch(word)
+        if not match or match["tag"] != tag or len(word.split()) > 1:
+            raise cannot_hold(f"the word {token!r} with the tag {tag!r}")
+        yield word
