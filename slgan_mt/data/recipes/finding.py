@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,21 +15,26 @@ SPLIT_WORDS = {
     "dev": {"dev", "devel", "development", "val", "valid", "validation", "testa"},
     "test": {"test", "testing", "testb"},
 }
-DATA_SUFFIXES = {"", ".bio", ".bioes", ".bmes", ".conll", ".conllu", ".jsonl", ".ner", ".pos", ".seg", ".tsv", ".txt"}
+DATA_SUFFIXES = (".bio", ".bioes", ".bmes", ".conll", ".conllu", ".jsonl", ".ner", ".pos", ".seg", ".tsv", ".txt")
 
 
 class OwnCopy:
     def __init__(self, roots: Sequence[Path]) -> None:
-        self._listing = [(root, path) for root in roots for path in _files_under(root)]
+        self._by_name: defaultdict[str, list[tuple[Path, str, str]]] = defaultdict(list)
+        self._by_split: defaultdict[str, list[tuple[Path, str, str]]] = defaultdict(list)
+        for root in roots:
+            for folder, name in _files_under(root):
+                self._by_name[name.lower()].append((root, folder, name))
+                if split := _split_of(name.lower()):
+                    self._by_split[split].append((root, folder, name))
 
     def find(self, file: DataFile) -> Path | None:
         """The published bytes if they are there, and else the only file that could be meant."""
-        name, folder = Path(file.name).name.lower(), recipes()[file.corpus].folder
+        entries = self._by_name[Path(file.name).name.lower()] + (self._by_split[file.split] if file.split else [])
         candidates = {
             sha256(path): path
-            for root, path in self._listing
-            if (path.name.lower() == name or (file.split and _split_of(path) == file.split))
-            and _belongs(path, root, folder)
+            for root, folder, name in entries
+            if _belongs(path := Path(folder, name), root, recipes()[file.corpus].folder)
         }
         if file.sha256 in candidates:
             return candidates[file.sha256]
@@ -45,22 +51,24 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _files_under(root: Path) -> Iterator[Path]:
-    """Without hidden ones, such as the `._train.txt` that macOS adds to an archive."""
+def _files_under(root: Path) -> Iterator[tuple[str, str]]:
+    """Folders and names, without hidden ones, such as the `._train.txt` that macOS adds to an archive."""
     if not root.exists():
         raise InputError(f"--from {root}: there is no such folder or file.")
     if root.is_file():
-        yield root
+        yield str(root.parent), root.name
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from ((folder, name) for name in sorted(names) if not name.startswith("."))
 
 
-def _split_of(path: Path) -> str | None:
+def _split_of(name: str) -> str | None:
     """`ctb6.train.seg` is of one, and neither `train_dev.txt` nor `train.py` is."""
-    words = set(re.split(r"[\W_]", path.name.lower()))
+    if "." in name and not name.endswith(DATA_SUFFIXES):
+        return None
+    words = set(re.split(r"[\W_]", name))
     splits = [split for split, names in SPLIT_WORDS.items() if words & names]
-    return splits[0] if len(splits) == 1 and path.suffix.lower() in DATA_SUFFIXES else None
+    return splits[0] if len(splits) == 1 else None
 
 
 def _belongs(path: Path, root: Path, folder: str) -> bool:
