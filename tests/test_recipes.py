@@ -1,6 +1,7 @@
 """`slgan prepare`, on made-up copies, a local server and, where they are present, the real files."""
 
 import hashlib
+import json
 import sys
 import threading
 import zipfile
@@ -216,6 +217,15 @@ def test_two_candidates_are_listed_and_not_guessed_between(prepare):
     assert "ctb6/cws/train.txt" in prepare("ctb6_pos", "--from", "ctb6/cws", status=2) and not contents()
     prepare("ctb6_pos", *(f"--from=ctb6/pos/ctb6.{split}.pos" for split in SPLITS))
     assert set(tasks_of("ctb6_pos")["pos"].tags.labels) == {"NR", "VV"}
+
+
+@pytest.mark.parametrize(("suffix", "form"), [(".conllu", ".conllu"), (".pos", "word/TAG"), (".jsonl", None)])
+def test_a_split_in_any_format_reads_the_same_under_its_new_name(prepare, suffix, form):
+    rows = "".join(json.dumps({"tokens": words, "tags": ["NR", "VV", "NR"]}) + "\n" for words in SENTENCES)
+    for split in SPLITS:
+        write(f"CTB 5 [copy]/{split}{suffix}", text(form) if form else rows)
+    prepare("ctb5", "--from", "CTB 5 [copy]")
+    assert tasks_of("ctb5")["pos"].train[0].spans == ((0, 2, "NR"), (2, 3, "VV"), (3, 5, "NR"))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
