@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import slgan_mt
-from slgan_mt.data.readers import read
+from slgan_mt.data.readers import Reader, read
 from slgan_mt.data.sentence import WORD, Sentence, Source, Span
 from slgan_mt.errors import InputError
 
@@ -131,9 +131,62 @@ def test_column_selects_the_tags():
     assert shown("cats cat NNS\nsleep sleep VBP\n", "pos", column=3) == ["cats/NNS|sleep/VBP"]
 
 
+def test_column_may_be_a_name():
+    assert shown(CHINESE_CONLLU, "pos", column="XPOS") == ["我/PN|喜欢/VV", "好/VA"]
+    assert shown("word\tcoarse\tfine\ncats\tN\tNNS\n", "pos", column="fine") == ["cats/NNS"]
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "options", "layout"),
+    [
+        (CONLL_2003, "ner", {}, "format conll, column 4, scheme iob1"),
+        (UNIVERSAL_NER, "ner", {}, "format conll, column 3, scheme iob2"),
+        ("我 B\n们 E\n来 S\n", "ws", {}, "format conll, column 2, scheme bmes"),
+        ("a B-X\nb L-X\nc O\n", "ner", {}, "format conll, column 2, scheme bilou"),
+        (CHINESE_CONLLU, "pos", {}, "format conllu, column upos, scheme plain"),
+        (PEOPLES_DAILY, "pos", {"format": "segmented"}, "format word/tag, column 2, scheme plain"),
+        ("我_PN 来_VV\n", "ws", {}, "format word_tag"),
+        ("我们 来 了\n", "ws", {}, "format segmented"),
+    ],
+)
+def test_the_layout_is_reported_and_can_be_set(content, kind, options, layout):
+    expected = corpus(content, kind, **options)
+    reader = Reader(Source(Path("in.txt"), kind, **options))
+    list(reader)
+    assert str(reader.layouts["in.txt"]) == layout
+    assert corpus(content, kind, **reader.layouts["in.txt"]._asdict()) == expected
+
+
+def test_scheme_says_what_tags_mean_and_which_are_ill_formed():
+    assert shown("Ann PER\nLee PER\nin O\nRome LOC\n", "ner", scheme="plain", unit="word") == ["Ann Lee/PER|Rome/LOC"]
+    assert shown("ab\tB-X\ncd\tI-X\n", "pos", scheme="plain") == ["ab/B-X|cd/I-X"]
+    assert shown("km/h and/or a/b\n", "ws", scheme="plain") == ["km/h|and/or|a/b"]
+    assert corpus(CONLL_2003, "ner", scheme="iob2").notes[0].endswith("repaired: 2 (lines 3, 7)")
+    assert corpus("a B-X\nb O\n", "ner", scheme="bioes").notes[0].endswith("repaired: 1 (line 2)")
+
+
+@pytest.mark.parametrize(
+    ("tags", "kind", "expected"),
+    [
+        ("B-X I-X _ _ O", "ner", "ab/X|cd/_"),
+        ("O _ I-X B-X _", "ner", "bc/_|d/X|e/_"),
+        ("I-X O _ I-X O", "ner", "a/X|cd/_"),
+        ("S-X B-X _ E-X O", "ner", "a/X|bcd/_"),
+        ("B E _ _ S", "ws", "ab|e"),
+        ("B _ E B E", "ws", "de"),
+        ("B I _ I B", "ws", "ab|e"),
+        ("S-NN _ E-VV B-NN E-NN", "pos", "a/NN|de/NN"),
+    ],
+)
+def test_a_span_that_runs_into_an_unlabelled_stretch_is_part_of_it(tags, kind, expected):
+    content = "".join(f"{token} {tag}\n" for token, tag in zip("abcde", tags.split(), strict=True))
+    assert (shown(content, kind), corpus(content, kind).notes) == ([expected], [])
+
+
 def test_format_settles_what_is_ambiguous():
     assert shown("我们\n来\n", "ws", format="conll") == ["我们|来"]
     assert shown("我们\n来\n", "ws", format="segmented") == ["我们", "来"]
+    assert shown("a_b/c d_e/f\n", "pos", format="word/tag") == ["a_b/c|d_e/f"]
 
 
 @pytest.mark.parametrize("content", [THREE_COLUMNS, CHINESE_CONLLU, "我 喜欢\n好 的 呀\n", "我/r 喜欢/v\n"])
@@ -217,6 +270,7 @@ def test_files_as_people_save_them_equal_the_clean_file(change):
         (CHINESE_CONLLU, "pos"),
         (PEOPLES_DAILY, "pos"),
         ("我们 来 了\n\n好 吧\n", "ws"),
+        ('{"text": "去杭州", "label": [[1, 3, "LOC"]]}\n\n{"text": "好", "label": []}\n', "ner"),
     ]:
         assert corpus(change(content), kind) == corpus(content, kind)
 
@@ -296,6 +350,9 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         (THREE_COLUMNS, "ner", {"column": 1}, "the columns with tags are: 2, 3"),
         (THREE_COLUMNS, "ner", {"column": 2}, "line 1: expected O or a tag"),
         (THREE_COLUMNS, "ws", {"column": 3}, "column 3 holds entity tags"),
+        (THREE_COLUMNS, "ner", {"column": "ner"}, "`column` is ner, but the columns with tags are: 2, 3"),
+        ("a B-X\nb E-X\n", "ner", {"scheme": "iob2"}, "line 2: expected a tag of the scheme iob2"),
+        ("a O\n", "ner", {"encoding": "hex"}, "no encoding is called"),
         (UNIVERSAL_NER, "pos", {}, "no column holds parts of speech"),
         (UNIVERSAL_NER + "1\t好\tO\t-\tann\n", "ner", {}, "line 6: expected token 4"),
         (UNIVERSAL_NER * 2, "ner", {}, "line 6: a comment inside a sentence"),
@@ -369,12 +426,13 @@ pieces = ["\n", "\n", "\t", " ", "\u3000", "山", "1", "0", "#", "_", "/", "O", 
 @given(
     st.lists(st.sampled_from(pieces), max_size=12).map("".join),
     st.sampled_from(["ws", "pos", "ner"]),
-    st.sampled_from([None, "conll", "conllu", "segmented"]),
-    st.sampled_from([None, None, 2]),
+    st.sampled_from([None, None, "conll", "conllu", "segmented", "word/tag", "word_tag", "jsonl"]),
+    st.sampled_from([None, None, 2, "O"]),
+    st.sampled_from([None, None, "iob1", "plain"]),
 )
-def test_any_file_gives_sound_sentences_or_an_input_error(content, kind, file_format, column):
+def test_any_file_gives_sound_sentences_or_an_input_error(content, kind, file_format, column, scheme):
     try:
-        sentences = corpus(content, kind, format=file_format, column=column).sentences
+        sentences = corpus(content, kind, format=file_format, column=column, scheme=scheme).sentences
     except InputError as error:
         assert str(error).startswith("in.txt")
         return

@@ -53,6 +53,17 @@ def test_what_the_gold_leaves_unlabelled_is_not_scored(compare):
     assert (result["gold"], result["predicted"], result["gold_words_f1"]) == (1, 1, 1)
 
 
+def test_a_guess_counts_unless_it_lies_inside_an_unlabelled_stretch(compare):
+    def lines(tags):
+        return "".join(f"山\t{tag}\n" for tag in tags.split())
+
+    entities = compare("ner", lines("B-X _ _ _ O"), lines("B-X B-X _ B-X I-X"))
+    words = compare("ws", lines("B E _ _ _ S"), lines("B E B E B E"))
+    for result in (entities, words):
+        assert (result["predicted"], result["correct"]) == (2, 1)
+    assert (entities["gold"], list(entities["labels"]), words["gold"]) == (1, ["X"], 2)
+
+
 def test_what_the_prediction_leaves_unlabelled_is_missed(compare):
     result = compare("ner", "a\tB-X\nb\tO\n", "a\t_\nb\t_\n")
     assert (result["gold"], result["predicted"], result["f1"]) == (1, 0, 0)

@@ -21,11 +21,12 @@ def destination(source: Path, output: Path | None, to: Target) -> Path | None:
     if source.is_fifo() or source.is_char_device():
         raise InputError(f"{source}: is a pipe, and converting reads it more than once; save it as a file")
     if to == "dataset":
-        if output is None:
-            raise InputError("A dataset is written to a folder. Name it, as in --output FOLDER:train.")
-        folder, split = folder_and_split(output)
+        folder, split = folder_and_split(output or Path())
+        if output is None or split not in (None, "train", "dev", "validation", "test"):
+            raise InputError("A dataset is a folder of splits. Name one: --output FOLDER:train, :dev or :test.")
         output = folder / f"{split or 'train'}.jsonl"
-    if output and output.resolve() in map(Path.resolve, expand(source)):
+    inputs = [folder_and_split(path)[0].resolve() for path in expand(source)]
+    if output and output.exists() and any(map(output.resolve().is_relative_to, inputs)):
         raise InputError(
             f"{output} is also the input, and would lose all that is not converted. Choose another output."
         )

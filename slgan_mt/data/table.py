@@ -35,7 +35,7 @@ def table(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) -> d
     if {*kinds} == {"ws"}:
         pieces = [Piece(*bounds, word) for word in _all_words(record) for bounds in _characters(text, *word[:2])]
     else:
-        pieces = cut_words(record, kinds)
+        pieces = cut_words(record)
     columns = {"tokens": [text[start:end] for start, end, _ in pieces]}
     if "ws" in kinds and "ner" in kinds:
         columns["ws_tags"] = _tags(pieces, words, UNKNOWN, "iob2")
@@ -50,9 +50,9 @@ def table(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) -> d
     return columns
 
 
-def cut_words(record: Labelled, kinds: Collection[Kind]) -> list[Piece]:
+def cut_words(record: Labelled) -> list[Piece]:
     """The words, cut wherever an entity starts or ends inside one."""
-    edges = sorted({edge for span in record.entities for edge in span[:2]}) if "ner" in kinds else []
+    edges = sorted({edge for span in record.entities for edge in span[:2]})
     pieces = []
     for word in _all_words(record):
         start = word.start

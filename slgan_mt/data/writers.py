@@ -35,6 +35,7 @@ def writer(to: Target, kinds: Collection[Kind], scheme: Scheme | None = None) ->
         raise InputError(f"{to} has no place for {' and '.join(kinds)}. Choose conll, conllu or jsonl.")
 
     def lines(record: Labelled, number: int) -> str:
+        record = record if "ner" in kinds else record._replace(entities=())
         if to == "jsonl":
             return json_line(_with_spans(record, kinds))
         if to == "tokens" or to == "dataset":
@@ -84,8 +85,11 @@ def _with_spans(record: Labelled, kinds: Collection[Kind]) -> dict[str, Any]:
             for start, end, label in spans
         ]
 
-    words = objects(record.words, "pos" if "pos" in kinds else None)
-    row = {"text": record.text, "words" if {"ws", "pos"} & {*kinds} else "tokens": words}
+    row: dict[str, Any] = {"text": record.text}
+    if "ws" in kinds or "pos" in kinds:
+        row["words"] = objects(record.words, "pos" if "pos" in kinds else None)
+    elif any(end - start > 1 for start, end, _ in record.words):
+        row["tokens"] = objects(record.words, None)
     return row | {"entities": objects(record.entities, "label")} if "ner" in kinds else row
 
 
@@ -93,7 +97,7 @@ def _conllu(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) ->
     if "ws" in kinds:
         check_all_words(record)
     text, lines = record.text, [f"# text = {record.text.strip()}"]
-    pieces = cut_words(record, kinds)
+    pieces = cut_words(record)
     tagged = zip(pieces, entity_tags(pieces, record.entities, scheme), strict=True)
     for index, (word, parts) in enumerate(groupby(tagged, lambda part: part[0].word), 1):
         misc = []

@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 
-from slgan_mt.data.readers.corpus import Column, Record, error_at, first_tokens, share, take_sample
+from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Column, Record, error_at, first_tokens, share, take_sample
 from slgan_mt.data.readers.lines import blocks
 from slgan_mt.data.readers.schemes import ENTITY_TAG, TAG
 from slgan_mt.data.sentence import UNKNOWN, Source
@@ -21,13 +20,11 @@ QUOTED = re.compile(r'"([^"]|"")+"')
 CHARACTER_AND_POSITION = re.compile(r"(\D+|\d)([0-9]+)")
 UNIVERSAL_NER_WIDTH = 5
 DOCUMENT_START = "-DOCSTART-"
-REMEMBERED_LINES = 2**16  # lines repeat, a hundredfold in character files
+COUNTING = list(map(str, range(1, 1000)))
 
 
 def split_cells(line: str) -> Cells:
     """Tabs part the cells where a line has any, so a token may hold spaces or be one."""
-    if (plain := line.split("\t")) == line.split() and line[-1] != '"':
-        return tuple(plain)
     line = line.rstrip()
     separator = "\t" if "\t" in line else " " if " " in line else "\u3000"
     cells = tuple(cell.strip() or cell for cell in line.split(separator) if cell)
@@ -37,12 +34,26 @@ def split_cells(line: str) -> Cells:
     return cells
 
 
+def tidy_columns(lines: list[str], width: int) -> list[Sequence[str]] | None:
+    """All columns in one split, where the lines need no closer look: each has `width` cells, without whitespace."""
+    cells = " \0 ".join([*lines, ""]).split()  # no text has a NUL
+    *columns, ends = (cells[index :: width + 1] for index in range(width + 1))
+    if len(cells) != (width + 1) * len(lines) or ends.count("\0") != len(lines):
+        return None
+    return None if "#" in "".join(columns[0]) or '"' in "".join(columns[-1]) else [*columns]
+
+
+def counts_from_one(cells: Sequence[str]) -> bool:
+    """A quick yes for all but the longest sentences."""
+    return cells == COUNTING[: len(cells)]
+
+
 def raw_texts(lines: Iterable[str]) -> list[str]:
     return [match[1].strip() for match in map(RAW_TEXT.fullmatch, lines) if match]
 
 
 def read_conll(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
-    distinct = Counter(filter(None, head))
+    distinct = Counter(islice(filter(None, head), SAMPLE_TOKENS))
     rows = [line for line in distinct if not _may_be_comment(line)]
     widths: Counter[int] = Counter()
     for line in rows or distinct:
@@ -71,38 +82,29 @@ def read_conll(head: list[str], lines: Iterable[str], source: Source) -> Iterato
 
 def _records(lines: Iterable[str], width: int, tabbed: bool, heading: list[str], source: Source) -> Iterator[Record]:
     """Fills `heading` if the first row is one."""
-
-    @lru_cache(REMEMBERED_LINES)
-    def plain_row(line: str) -> Cells:
-        row = split_cells(line)
-        return row if len(row) == width and not _may_be_comment(line) and not _starts_document(line) else ()
-
     is_first = True
-    for block, block_lines in blocks(lines, source.path):
-        rows = list(map(plain_row, block_lines))
-        sentences = [(block, rows, [])] if all(rows) else _untidy(block, block_lines, rows, width, tabbed, source)
-        for numbers, rows, texts in sentences:
-            if is_first and width > 1 and _is_heading(rows[0], source):
-                heading += rows[0]
-                numbers, rows = numbers[1:], rows[1:]
-            is_first = False
-            if rows:
-                tokens, *tags = zip(*rows, strict=True)
-                yield Record(numbers, tokens, dict(enumerate(tags, 2)), texts)
-
-
-def _untidy(
-    block: range, lines: list[str], rows: list[Cells], width: int, tabbed: bool, source: Source
-) -> Iterator[tuple[range, list[Cells], list[str]]]:
-    """The line numbers, rows and raw texts of the sentences in a block with comments, odd rows or document starts."""
-    breaks = [index for index, row in enumerate(rows) if not row and _starts_document(lines[index])]
-    for before, end in pairwise([-1, *breaks, len(lines)]):
-        start = before + 1
-        while start < end and _is_comment(lines[start], width, tabbed):
+    for block, own in _sentence_blocks(lines, source):
+        start = 0
+        while start < len(own) and _is_comment(own[start], width, tabbed):
             start += 1
-        if start < end:
-            own = [rows[index] or _odd_row(lines[index], block[index], width, source) for index in range(start, end)]
-            yield block[start:end], own, raw_texts(lines[before + 1 : start])
+        texts = raw_texts(own[:start])
+        if is_first and start < len(own):
+            is_first, row = False, _row(own[start], block[start], width, source)
+            if width > 1 and _is_heading(row, source):
+                heading += row
+                start += 1
+        if start < len(own):
+            rows = (_row(own[index], block[index], width, source) for index in range(start, len(own)))
+            tokens, *tags = tidy_columns(own[start:], width) or zip(*rows, strict=True)
+            yield Record(block[start:], tokens, dict(enumerate(tags, 2)), texts)
+
+
+def _sentence_blocks(lines: Iterable[str], source: Source) -> Iterator[tuple[range, list[str]]]:
+    for block, own in blocks(lines, source.path):
+        suspects = enumerate(own) if DOCUMENT_START in "".join(own) else ()
+        breaks = [index for index, line in suspects if line.split()[0] == DOCUMENT_START]
+        for before, after in pairwise([-1, *breaks, len(own)]):
+            yield block[before + 1 : after], own[before + 1 : after]
 
 
 def _is_heading(row: Cells, source: Source) -> bool:
@@ -112,10 +114,6 @@ def _is_heading(row: Cells, source: Source) -> bool:
 def _renamed(record: Record, names: dict[int, str], dropped: set[Column]) -> Record:
     columns = {names.get(int(key), key): tags for key, tags in record.columns.items() if key not in dropped}
     return record._replace(columns=columns)
-
-
-def _starts_document(line: str) -> bool:
-    return DOCUMENT_START in line and line.split()[0] == DOCUMENT_START
 
 
 def _may_be_comment(line: str) -> bool:
@@ -136,7 +134,7 @@ def _is_metadata(line: str) -> bool:
     return METADATA.match(line) is not None and not re.match(r"\S+\t\S", line)
 
 
-def _odd_row(line: str, number: int, width: int, source: Source) -> Cells:
+def _row(line: str, number: int, width: int, source: Source) -> Cells:
     if _is_metadata(line):
         raise error_at(source.path, number, "a comment inside a sentence; is a blank line missing before it?")
     row = split_cells(line)
@@ -164,7 +162,8 @@ def _holds_tags(records: list[Record], column: int) -> bool:
 
 def _without_index(record: Record, source: Source) -> Record:
     first = int(record.tokens[0]) if record.tokens[0].isdecimal() else 1
-    for expected, (line, index) in enumerate(zip(record.lines, record.tokens, strict=True), first):
+    indices = () if counts_from_one(record.tokens) else zip(record.lines, record.tokens, strict=True)
+    for expected, (line, index) in enumerate(indices, first):
         if not index.isdecimal() or int(index) != expected:
             found = f"expected token {expected}, found {index}"
             raise error_at(source.path, line, f"{found}; is a line or a break missing?")

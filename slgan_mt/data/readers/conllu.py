@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-from slgan_mt.data.readers.conll import Cells, raw_texts, split_cells
+from slgan_mt.data.readers.conll import Cells, counts_from_one, raw_texts, split_cells, tidy_columns
 from slgan_mt.data.readers.corpus import Record, error_at
 from slgan_mt.data.readers.lines import blocks
 from slgan_mt.data.sentence import UNKNOWN, Source
@@ -13,7 +13,6 @@ from slgan_mt.errors import InputError
 NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 FORM, UPOS, MISC = 1, 3, 9
 ID = re.compile(r"(?P<first>\d{1,9})(-(?P<last>\d{1,9})|(?P<empty_node>\.\d+))?")
-IDS = tuple(map(str, range(1, 1000)))
 ENTITY_IN_MISC = re.compile(r"(?:^|\|)(?:NER|NE|name)=([^|]+)", re.IGNORECASE)
 ENTITY_PART = re.compile(r"(?:^|\|)NER@(\d{1,9})=([^|]+)")  # the tag from this character of the word on
 NO_SPACE_AFTER = "SpaceAfter=No"
@@ -27,16 +26,14 @@ def read_conllu(head: list[str], lines: Iterable[str], source: Source) -> Iterat
     column, name = _column(source)
     marks_spaces, lacks_entities = any(NO_SPACE_AFTER in line for line in head), column == MISC
     for block, own_lines in blocks(lines, source.path):
-        comments = [line for line in own_lines if line.lstrip()[0] == "#"]
+        comments = list(takewhile(lambda line: line[0] == "#", own_lines))
         numbers: Sequence[int] = block[len(comments) :]
-        rows = list(map(split_cells, own_lines[len(comments) :]))
-        if not rows:
-            continue
-        if set(map(len, rows)) != {len(NAMES)} or tuple([row[0] for row in rows]) != IDS[: len(rows)]:
+        cells = tidy_columns(own_lines[len(comments) :], len(NAMES))
+        if not cells or not counts_from_one(cells[0]):
             numbers, rows = _tokens(block, own_lines, column, source)
-        if not rows:
+            cells, comments = list(zip(*rows, strict=True)), own_lines
+        if not numbers:
             continue
-        cells = list(zip(*rows, strict=True))
         forms, miscs, texts = cells[FORM], cells[MISC], raw_texts(comments)
         if marks_spaces := marks_spaces or NO_SPACE_AFTER in "".join(miscs):
             spaced = [form if NO_SPACE_AFTER in misc else f"{form} " for form, misc in zip(forms, miscs, strict=True)]

@@ -39,6 +39,8 @@ def _load(path: Path) -> datasets.Dataset:
         splits = {path.name: splits}
     if split is None and len(splits) == 1:
         [split] = splits
+    if split == "dev" and split not in splits:
+        split = "validation"  # what `datasets` calls the split of a file named dev
     if split not in splits:
         raise InputError(f"{path}: name one of its splits ({', '.join(splits)}) after a colon, as in NAME:train")
     return splits[split]

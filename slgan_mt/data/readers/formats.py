@@ -25,7 +25,8 @@ def tell_format(lines: list[str], source: Source) -> Format:
         return segmented.told_format(lines, source) if source.format == "segmented" else source.format
     sample = list(islice(filter(None, lines), SAMPLE_LINES))
     sample = [line for line in sample if not line.lstrip().startswith("#")] or sample
-    if share(map(JSON.fullmatch, sample)) > 0.5:
+    is_indented_json = sample[0].strip() in ("[", "{") and JSON.fullmatch("".join(sample[:3]))
+    if is_indented_json or share(map(JSON.fullmatch, sample)) > 0.5:
         return "jsonl"
     rows = [split_cells(line) for line in sample]
     if plain_suffix(source.path) == ".conllu" or share(map(conllu.is_row, rows)) > 0.5:

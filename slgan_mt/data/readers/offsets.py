@@ -1,13 +1,17 @@
 """Place tokens, and spans of tokens, in a text."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 
 from slgan_mt.data.readers.schemes import Run
 from slgan_mt.data.sentence import Bounds, Span
 
-as_span = partial(tuple.__new__, Span)  # at a third of the cost of `Span(…)`, which is Python code
+CHARACTERS = tuple(pairwise(range(1000)))  # the bounds of tokens that are one character each
+
+
+def as_spans(triples: Iterable[tuple[int, int, str]]) -> tuple[Span, ...]:
+    """At a third of the cost of calling `Span`, which is Python code."""
+    return tuple(map(tuple.__new__, repeat(Span), triples))
 
 
 def squeeze(text: str) -> str:
@@ -30,7 +34,7 @@ def place_tokens(tokens: Sequence[str], texts: Sequence[str], join: str) -> tupl
 
 def place_spans(runs: Iterable[Run], bounds: Sequence[Bounds]) -> tuple[Span, ...]:
     """From counting tokens to counting characters."""
-    return tuple([as_span((bounds[start][0], bounds[end - 1][1], label)) for start, end, label in runs])
+    return as_spans([(bounds[start][0], bounds[end - 1][1], label) for start, end, label in runs])
 
 
 def trimmed(runs: Iterable[Run], tokens: Sequence[str]) -> list[Run]:
@@ -47,7 +51,10 @@ def trimmed(runs: Iterable[Run], tokens: Sequence[str]) -> list[Run]:
 
 
 def _joined(tokens: Sequence[str], join: str) -> tuple[str, tuple[Bounds, ...]]:
-    if not (gap := len(join)):
-        return "".join(tokens), tuple(pairwise(accumulate(map(len, tokens), initial=0)))
-    end = -gap
-    return join.join(tokens), tuple([(end + gap, end := end + gap + len(token)) for token in tokens])
+    text, gap = join.join(tokens), len(join)
+    if gap:
+        end = -gap
+        return text, tuple([(end + gap, end := end + gap + len(token)) for token in tokens])
+    if len(text) == len(tokens) <= len(CHARACTERS) and all(tokens):
+        return text, CHARACTERS[: len(tokens)]
+    return text, tuple(pairwise(accumulate(map(len, tokens), initial=0)))

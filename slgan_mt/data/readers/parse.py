@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, compress, pairwise
-from operator import itemgetter
+from operator import add, itemgetter
 
 import regex
 
@@ -13,7 +13,7 @@ from slgan_mt.data.readers.conllu import read_conllu
 from slgan_mt.data.readers.corpus import Layout, Record, Tally, error_at, first_tokens, share, take_sample
 from slgan_mt.data.readers.formats import tell_format
 from slgan_mt.data.readers.lines import head_and_lines
-from slgan_mt.data.readers.offsets import as_span, place_spans, place_tokens, trimmed
+from slgan_mt.data.readers.offsets import as_spans, place_spans, place_tokens, trimmed
 from slgan_mt.data.readers.paths import is_dataset
 from slgan_mt.data.readers.rows import Row, json_rows, read_tokens, sample_rows
 from slgan_mt.data.readers.schemes import Decoder
@@ -130,8 +130,9 @@ class Parser:
         if labels[0] == UNKNOWN and labels.count(UNKNOWN) == len(labels):
             return Sentence(text, places, None)
         if tagging.whole:
-            words = zip(places, labels, strict=True)
-            spans = tuple([as_span((start, end, label)) for (start, end), label in words if label != UNKNOWN])
+            spans = as_spans(map(add, places, zip(labels)))
+            if UNKNOWN in labels:
+                spans = tuple(span for span in spans if span.label != UNKNOWN)
         else:
             runs = decoder.decode(record, tags)
             spans = place_spans(trimmed(runs, tokens) if has_spaces else runs, bounds)

@@ -98,15 +98,16 @@ class Decoder:
 
     def _runs(self, parts: list[Part], lines: Sequence[int]) -> list[Run]:
         runs, start, open_label = [], 0, None
-        for index, (head, label) in enumerate([*parts, NO_SPAN]):
-            if open_label is None and head == OUTSIDE:
+        for index, part in enumerate([*parts, NO_SPAN]):
+            if part is NO_SPAN and open_label is None:
                 continue
+            head, label = part
             if label != open_label or head in "BS":
                 if open_label is not None:
                     runs.append((start, index, open_label))
                 if head in "IME":
                     self._unopened.add(lines[index])
-                elif open_label is not None:
+                elif open_label is not None and self._marks_ends:
                     self._unclosed.add(lines[min(index, len(parts) - 1)])
                 if head == "B" and label != open_label and not self._marks_ends:
                     self._free_begins.add(lines[index])

@@ -79,10 +79,11 @@ def _tagged_record(words: list[str], parts: list[tuple[str, ...]], line: int, so
         bare, tagged = words[parts.index(())], next(compress(words, parts))
         raise error_at(source.path, line, f"{bare!r} lacks the tag that the other words have, as in {tagged!r}")
 
-    tokens, tags, group_ends = map(list, zip(*parts, strict=True))
+    tagged_words, tags, group_ends = zip(*parts, strict=True)
+    tokens = list(tagged_words)
     group_start = None
     for index, token in enumerate(tokens if any(group_ends) else ()):
-        if token.startswith("[") and len(token) > 1:
+        if token[0] == "[" and len(token) > 1:
             group_start = index
         if group_ends[index] and group_start is not None:  # a bracket that no group closes belongs to its word
             tokens[group_start] = tokens[group_start][1:]

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from slgan_mt.data.readers.corpus import Tally, error_at
-from slgan_mt.data.readers.offsets import as_span, place_tokens, trimmed
+from slgan_mt.data.readers.offsets import as_spans, place_tokens, trimmed
 from slgan_mt.data.readers.rows import TOKEN_FIELDS, Row, lists_of, tag_field
 from slgan_mt.data.sentence import UNKNOWN, WORD, Bounds, Kind, Sentence, Source, Span, Unit
 from slgan_mt.data.units import split_units
@@ -45,7 +45,7 @@ def read_spans(
             tokens = _tokens(row, text, source.unit)
         except InputError as error:
             raise error_at(source.path, line, str(error)) from None
-        if spans and not all(map(_own_text, items or ())) and ASTRAL.search(text, 0, spans[-1].end):
+        if items and spans and "text" not in items[0] and ASTRAL.search(text, 0, spans[-1].end):
             tallies[UNCHECKED].add(line)
         if source.kind != "ner":
             spans = tuple(span for span in spans or () if span.label != UNKNOWN) or None
@@ -55,7 +55,7 @@ def read_spans(
 def _spans(items: Any, text: str, kind: Kind) -> tuple[Span, ...]:
     if not isinstance(items, list):
         raise InputError(f"expected a list of spans, found {items!r:.60}")
-    spans = tuple(map(as_span, sorted(set(trimmed([_span(item, text, kind) for item in items], text)))))
+    spans = as_spans(sorted(set(trimmed([_span(item, text, kind) for item in items], text))))
     for span, following in pairwise(spans):
         if following.start < span.end:
             raise InputError(f"the spans {list(span)} and {list(following)} overlap; keep one, or make a task of each")
@@ -63,15 +63,14 @@ def _spans(items: Any, text: str, kind: Kind) -> tuple[Span, ...]:
 
 
 def _span(item: Any, text: str, kind: Kind) -> tuple[int, int, str]:
-    match item:
-        case {"start": int(start), "end": int(end)} | {"start_offset": int(start), "end_offset": int(end)}:
-            label = next((item[key] for key in LABEL_KEYS[kind] if key in item), None)
-        case [int(start), int(end), label]:
-            pass
-        case _:
-            raise InputError(f"expected [start, end, label], or an object with those, found {item!r:.80}")
-    own = _own_text(item)
-    if own is not None and text[start:end] != own:
+    if isinstance(item, dict):
+        start, end = item.get("start", item.get("start_offset")), item.get("end", item.get("end_offset"))
+        label, own = next(filter(None, map(item.get, LABEL_KEYS[kind])), None), item.get("text")
+    else:
+        start, end, label, own = (*item, None) if isinstance(item, list) and len(item) == 3 else (None,) * 4
+    if type(start) is not int or type(end) is not int:
+        raise InputError(f"expected [start, end, label], or an object with those, found {item!r:.80}")
+    if isinstance(own, str) and text[start:end] != own:
         in_utf16 = text.encode("utf-16-le")[2 * start : 2 * end] == own.encode("utf-16-le")
         cause = "the end is inclusive; add 1" if text[start : end + 1] == own else "fix the offsets"
         cause = "the offsets count UTF-16 units; count code points" if in_utf16 else cause
@@ -88,16 +87,12 @@ def _span(item: Any, text: str, kind: Kind) -> tuple[int, int, str]:
     return start, end, " ".join(label.split())
 
 
-def _own_text(item: Any) -> str | None:
-    return item["text"] if isinstance(item, dict) and isinstance(item.get("text"), str) else None
-
-
 def _tokens(row: Row, text: str, unit: Unit) -> tuple[Bounds, ...]:
     """Those of the row if they spell the text, or else what raw text is split into. The spans have no say."""
     given = next((row[name] for name in TOKEN_FIELDS if row.get(name) and isinstance(row[name], list)), [])
-    words = (
-        given if set(map(type, given)) == {str} else [text[start:end] for start, end, _ in _spans(given, text, "ws")]
-    )
+    words = [token.get("text") if isinstance(token, dict) else token for token in given]
+    if set(map(type, words)) - {str}:
+        words = [text[start:end] for start, end, _ in _spans(given, text, "ws")]
     spelt, bounds = place_tokens(list(filter(str.strip, words)), [text], "")
     if spelt == text:
         return bounds
