@@ -3,28 +3,29 @@
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 
 import numpy as np
 import pytest
+import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slgan_mt.config import load_config
 from slgan_mt.data.batch import Shape, pack
 from slgan_mt.data.examples import View, build_examples
 from slgan_mt.data.readers import read
 from slgan_mt.data.sampling import balance, draw_epoch
-from slgan_mt.data.sentence import WORD, Sentence, Source, Span
-from slgan_mt.data.tags import TagSet
-from slgan_mt.data.tasks import load_tasks
+from slgan_mt.data.sentence import UNKNOWN, WORD, Sentence, Source, Span
+from slgan_mt.data.tags import Spans, TagSet
 from slgan_mt.data.units import split_units
-from slgan_mt.errors import InputError
 from slgan_mt.model.pretrained import Pretrained
 
-from tiny import SAMPLE
-
 WS = TagSet("ws", "char", [WORD])
+# Whatever joins or parts clusters: line ends, flags, emoji, marks, conjuncts, jamo, a prefix and half a surrogate pair.
+TRICKY = st.lists(st.sampled_from("a1' 山\r\n\u3000🇨🇳👩\u200d\ufe0f\u0301क्षि\u1100\u1161\u11a8가각\u0600\ud800")).map(
+    "".join
+)
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
 
@@ -101,6 +102,35 @@ def test_units_cover_all_but_whitespace(text, unit):
     assert "".join("".join(units.texts).split()) == "".join(text.split())
 
 
+@settings(quick, max_examples=300)
+@given(TRICKY)
+def test_characters_are_unicodes_grapheme_clusters(text):
+    assert split_units(text, "char").texts == [each for each in regex.findall(r"\X", text) if not each.isspace()]
+
+
+def test_every_character_clings_where_unicode_says_so():
+    characters = [chr(point) for point in range(2**16)]
+    for text in ("".join(f"{each}{each}가{each}क{each}क" for each in characters), "🇨" * 301):
+        assert split_units(text, "char").texts == [each for each in regex.findall(r"\X", text) if not each.isspace()]
+
+
+@quick
+@given(st.lists(TRICKY, max_size=6), st.sampled_from(["char", "word"]))
+def test_texts_are_encoded_together_as_they_are_alone(speller, texts, unit):
+    examples = build_examples([View([Sentence(text, (), None) for text in texts], WS, "text")], unit, speller)
+    alone = [units for text in texts if len((units := split_units(text, unit)).starts)]
+    for example, units in zip(examples, alone, strict=True):
+        assert example.units.texts == units.texts and example.targets[0].given.tolist() == WS.from_text(units).tolist()
+        assert all(map(np.array_equal, example.pieces, speller(units)))
+
+
+def test_threads_may_share_a_speller(encoder, speller):
+    shared = Pretrained(str(encoder)).speller(16)
+    texts = [split_units(f"ab{number}山{chr(0x4E00 + number)}" * 20, "char") for number in range(200)]
+    with ThreadPoolExecutor(8) as pool:
+        assert [each.ids.tolist() for each in pool.map(shared, texts)] == [speller(each).ids.tolist() for each in texts]
+
+
 @quick
 @given(st.text("山水天地人", min_size=1, max_size=90))
 def test_windows_cover_every_unit_with_context(speller, text):
@@ -124,22 +154,29 @@ def test_spans_become_a_legal_path_and_come_back(parts, kind):
     labels = [label or (None if kind == "ner" else "A") for _, label in parts]
     spans = [Span(*bounds, label) for bounds, label in zip(sentence.tokens, labels, strict=True) if label]
     tags, units = TagSet(kind, "char", ["A", "b-c"]), split_units(sentence.text, "char")
-    path = tags.from_spans(units, spans)
+    path = tags.from_spans(units, Spans.of(spans))
     assert tags.to_spans(units, path) == spans
     assert tags.legal()[[-2, *path[:-1], -1], [*path, path[-1]]].all()
-    assert tags.allowed()[tags.from_words(units, spans), path].all()
+    assert tags.allowed()[tags.from_words(units, Spans.of(spans)), path].all()
 
 
 def test_whitespace_ends_a_word_but_not_an_entity():
     units, ner = split_units("型7 2升", "char"), TagSet("ner", "char", ["X"])
     words = [Span(0, 1, WORD), Span(1, 4, WORD), Span(4, 5, WORD)]
-    assert WS.from_spans(units, words).tolist() == [3, WS.anything, WS.opening, 3]
-    assert ner.to_spans(units, ner.from_spans(units, [Span(1, 4, "X")])) == [Span(1, 4, "X")]
+    assert WS.from_spans(units, Spans.of(words)).tolist() == [3, WS.anything, WS.opening, 3]
+    assert ner.to_spans(units, ner.from_spans(units, Spans.of([Span(1, 4, "X")]))) == [Span(1, 4, "X")]
 
 
 def test_a_span_that_cuts_a_cluster_is_unlabelled():
     spans = [Span(0, 1, WORD), Span(1, 2, WORD), Span(2, 3, WORD)]
-    assert WS.from_spans(split_units("e\u0301山", "char"), spans).tolist() == [WS.opening, 3]
+    assert WS.from_spans(split_units("e\u0301山", "char"), Spans.of(spans)).tolist() == [WS.opening, 3]
+
+
+def test_a_stretch_of_unknown_label_allows_any_tag():
+    units, ner = split_units("山水天地", "char"), TagSet("ner", "char", ["X"])
+    spans = Spans.of([Span(0, 1, "X"), Span(1, 3, UNKNOWN)])
+    assert ner.from_spans(units, spans).tolist() == [3, ner.anything, ner.anything, 4]
+    assert not ner.forbidden(units, spans).any()
 
 
 def test_shared_sentences_merge_and_repeats_stay(speller):
@@ -176,32 +213,6 @@ def test_a_fixed_shape_holds_its_batch_and_ranks_get_equal_loads(uneven, size):
         assert (sequences.offsets[-1], len(sequences.lengths)) == shape[:2] and max(sequences.lengths) <= shape.longest
     loads = [sum(len(example.pieces.ids) for example in share) for share in balance(examples, 4)]
     assert np.ptp(loads) <= max((len(example.pieces.ids) for example in examples), default=0)
-
-
-def test_a_held_out_share_is_unseen_by_every_task():
-    tasks, _ = load_tasks(load_config(None, ["tasks.ws.dev=null", "tasks.pos.dev=null"]))
-    held_out = {sentence.text for sentence in tasks["ws"].dev}
-    assert len(held_out) == 26 and held_out == {sentence.text for sentence in tasks["pos"].dev}
-    assert all(
-        len(task.train) == 234 and held_out.isdisjoint(each.text for each in task.train) for task in tasks.values()
-    )
-
-
-def test_new_labels_and_overlap_are_warned_of(tmp_path):
-    (tmp_path / "dev").write_text("水\tB-DRINK\n", encoding="utf-8")
-    _, notes = load_tasks(load_config(None, [f"tasks.ner.dev={tmp_path}/dev", f"tasks.ws.test={SAMPLE}/train.conll"]))
-    assert notes == [
-        "ws test: 260 of 260 sentences are also in the training data",
-        "ner dev: labels that training lacks will count as missed: DRINK",
-    ]
-
-
-def test_too_many_tags_are_refused(tmp_path):
-    (tmp_path / "data").write_text("".join(f"水\tB-T{number}\n\n" for number in range(256)), encoding="utf-8")
-    with pytest.raises(InputError, match="1025 tags; the limit is 1024"):
-        load_tasks(
-            load_config(None, ["tasks.x.kind=ner", f"tasks.x.train={tmp_path}/data", f"tasks.x.dev={tmp_path}/data"])
-        )
 
 
 def test_imports_point_one_way():

@@ -1,28 +1,39 @@
 """Which examples each step sees, and how they are shared out. Every rank works this out alone, and all agree."""
 
 import heapq
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slgan_mt.data.examples import Example
+from slgan_mt.data.ragged import Ints
+
+
+def draw_order(belongs: NDArray[np.bool_], temperature: float, seed: int, epoch: int) -> Ints:
+    """As many examples as there are, shuffled, with each task's share going as its size to the power 1/temperature.
+
+    `belongs` is [examples, tasks]. The draw is systematic: an example due 2.3 times comes 2 or 3 times, and at
+    temperature 1 each comes once.
+    """
+    random = np.random.default_rng([seed, epoch])
+    order = random.permutation(len(belongs))
+    if temperature != 1:
+        sizes = belongs.sum(0)
+        patterns, which = np.unique(belongs, axis=0, return_inverse=True)
+        # In Python's arithmetic, whose last bit differs from NumPy's: a checkpoint resumes only on the same draw.
+        boosts = [[size ** (1 / temperature - 1) for size in sizes[pattern].tolist()] for pattern in patterns]
+        due = np.array([sum(each) / len(each) for each in boosts])[which[order]].cumsum()
+        marks = (np.arange(len(order)) + random.random()) / len(order) * due[-1]
+        order = random.permutation(order[due.searchsorted(marks)])
+    return order
 
 
 def draw_epoch(examples: Sequence[Example], temperature: float, seed: int, epoch: int) -> list[Example]:
-    """As many examples as there are, shuffled, with each task's share going as its size to the power 1/temperature.
-
-    The draw is systematic: an example due 2.3 times comes 2 or 3 times, and at temperature 1 each comes once.
-    """
-    random = np.random.default_rng([seed, epoch])
-    order = random.permutation(len(examples))
-    if temperature != 1:
-        sizes = Counter(task for example in examples for task in example.targets)
-        boost = {task: size ** (1 / temperature - 1) for task, size in sizes.items()}
-        due = np.cumsum([sum(map(boost.__getitem__, examples[i].targets)) / len(examples[i].targets) for i in order])
-        marks = (np.arange(len(order)) + random.random()) / len(order) * due[-1]
-        order = random.permutation(order[due.searchsorted(marks)])
-    return [examples[index] for index in order]
+    """`draw_order` for examples in a list."""
+    tasks = sorted({task for example in examples for task in example.targets}) if temperature != 1 else []
+    belongs = np.array([[task in example.targets for task in tasks] for example in examples])
+    return [examples[index] for index in draw_order(belongs, temperature, seed, epoch)]
 
 
 def balance(examples: Sequence[Example], parts: int) -> list[list[Example]]:

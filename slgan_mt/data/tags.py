@@ -4,15 +4,41 @@ What is known about a unit is a set of allowed tags, named by a *code*: a tag's 
 else `anything`, `opening` or `continuing`. Gold labels, whitespace and given words are all such codes.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slgan_mt.data.sentence import Kind, Span, Unit
-from slgan_mt.data.units import Ints, Units
+from slgan_mt.data.ragged import Ints, offsets_of, ranges
+from slgan_mt.data.sentence import UNKNOWN, Kind, Span, Unit
+from slgan_mt.data.units import Units
 
 MAX_TAGS = 1024
+
+
+class Spans(NamedTuple):
+    """Spans in order, as columns."""
+
+    starts: Ints
+    ends: Ints
+    numbers: Ints  # of their labels
+    labels: Sequence[str]
+
+    @staticmethod
+    def of(spans: Iterable[Span], labels: Sequence[str] = ()) -> "Spans":
+        """Labels are numbered as in `labels`, and new ones after those."""
+        numbers = defaultdict(count(len(labels)).__next__, zip(labels, count()))
+        flat: list[Any] = list(chain.from_iterable(spans))
+        flat[2::3] = map(numbers.__getitem__, flat[2::3])
+        starts, ends, numbered = np.fromiter(flat, np.int64, len(flat)).reshape(-1, 3).T
+        return Spans(starts, ends, numbered, list(numbers))
+
+    @property
+    def known(self) -> NDArray[np.bool_]:
+        return np.array([label != UNKNOWN for label in self.labels], dtype=bool)[self.numbers]
 
 
 class TagSet:
@@ -45,31 +71,34 @@ class TagSet:
         """What raw text tells: whitespace ends a word, but never an entity."""
         return np.where(units.after_space & (self.kind != "ner"), self.opening, self.anything)
 
-    def from_words(self, units: Units, words: Sequence[Span]) -> Ints:
+    def from_words(self, units: Units, words: Spans) -> Ints:
         """What given words tell: where each opens and how far it runs."""
         codes = np.append(self.from_text(units), 0)
         firsts, lasts, aligned = _locate(units, words)
+        aligned &= words.known
         firsts, lasts = firsts[aligned], lasts[aligned]
         codes[firsts] = codes[lasts + 1] = self.opening
         if len(self._prefixes) > 1:
-            for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
-                codes[first + 1 : last + 1] = self.continuing
+            codes[ranges(firsts + 1, lasts - firsts)] = self.continuing
         return codes[:-1]
 
-    def from_spans(self, units: Units, spans: Sequence[Span]) -> Ints:
-        """Gold tags. A span that cuts a unit, or that the text forbids, leaves its units unlabelled."""
-        given = self.from_text(units).tolist()
-        codes = [len(self) - 1] * len(given) if self.kind == "ner" else given.copy()
-        single = len(self._prefixes) - 1
-        for span, first, last, aligned in zip(spans, *(part.tolist() for part in _locate(units, spans)), strict=True):
-            tag = self._first_tag[span.label]
-            if aligned and first == last:
-                codes[first] = tag + single
-            elif aligned and single and self.opening not in given[first + 1 : last + 1]:
-                codes[first : last + 1] = [tag, *[tag + 1] * (last - first - 1), tag + 2]
-            else:
-                codes[first : last + 1] = given[first : last + 1]
-        return np.array(codes, dtype=np.int64)
+    def from_spans(self, units: Units, spans: Spans) -> Ints:
+        """Gold tags. A span that is forbidden, or whose label is not known, leaves its units unlabelled."""
+        given = self.from_text(units)
+        codes = np.full_like(given, len(self) - 1) if self.kind == "ner" else given.copy()
+        firsts, lasts, fits = self._place(units, spans)
+        touched = ranges(firsts, np.maximum(lasts + 1 - firsts, 0))
+        codes[touched] = given[touched]
+        begins = np.array([self._first_tag.get(label, -1) for label in spans.labels], dtype=np.int64)[spans.numbers]
+        begins, firsts, lasts = (each[fits & (begins >= 0)] for each in (begins, firsts, lasts))
+        codes[ranges(firsts, lasts - firsts)] = np.repeat(begins + 1, lasts - firsts)
+        codes[firsts] = begins
+        codes[lasts] = begins + np.where(firsts == lasts, len(self._prefixes) - 1, 2)
+        return codes
+
+    def forbidden(self, units: Units, spans: Spans) -> NDArray[np.bool_]:
+        """The spans that no path can hold: they cut a unit, or are words with whitespace inside."""
+        return spans.known & ~self._place(units, spans)[2]
 
     def extents(self, tags: Ints) -> tuple[Ints, Ints]:
         """The first and last unit of each span of a legal path."""
@@ -80,11 +109,16 @@ class TagSet:
         firsts, lasts = self.extents(tags)
         return list(map(Span, units.starts[firsts].tolist(), units.ends[lasts].tolist(), self._label_of[tags[firsts]]))
 
+    def _place(self, units: Units, spans: Spans) -> tuple[Ints, Ints, NDArray[np.bool_]]:
+        firsts, lasts, aligned = _locate(units, spans)
+        openings = offsets_of(self.from_text(units) == self.opening)
+        unbroken = openings.take(firsts + 1, mode="clip") == openings[lasts + 1]
+        return firsts, lasts, aligned & (unbroken if len(self._prefixes) > 1 else firsts == lasts)
 
-def _locate(units: Units, spans: Sequence[Span]) -> tuple[Ints, Ints, NDArray[np.bool_]]:
+
+def _locate(units: Units, spans: Spans) -> tuple[Ints, Ints, NDArray[np.bool_]]:
     """The first and last unit that each span touches, and whether it covers them exactly."""
-    starts = np.array([span.start for span in spans], dtype=np.int64)
-    ends = np.array([span.end for span in spans], dtype=np.int64)
-    firsts = units.ends.searchsorted(starts, side="right")
-    lasts = units.starts.searchsorted(ends) - 1
-    return firsts, lasts, (units.starts.take(firsts, mode="clip") == starts) & (units.ends[lasts] == ends)
+    firsts = units.ends.searchsorted(spans.starts, side="right")
+    lasts = units.starts.searchsorted(spans.ends) - 1
+    starts, ends = np.append(units.starts, -1), np.append(units.ends, -1)  # for spans beyond the units
+    return firsts, lasts, (firsts <= lasts) & (starts[firsts] == spans.starts) & (ends[lasts] == spans.ends)

@@ -1,32 +1,102 @@
-"""The examples that a run trains on."""
+"""The examples that a run trains on: those of `build_examples`, in its order, but cut from tables when they are due."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from slgan_mt.data.examples import Example, View, build_examples
+from slgan_mt.data.cache import Columns, Table, cached
+from slgan_mt.data.checks import piece_warnings
+from slgan_mt.data.examples import Encoded, Example, encode
 from slgan_mt.data.pieces import Speller
-from slgan_mt.data.sampling import draw_epoch
+from slgan_mt.data.ragged import Ints, index_in
+from slgan_mt.data.sampling import draw_order
 from slgan_mt.data.sentence import Unit
-from slgan_mt.data.tasks import Task, unlabelled_notes
-from slgan_mt.data.units import Ints
-from slgan_mt.scoring import vocabulary
+from slgan_mt.data.stored import Sentences, text_at
+from slgan_mt.data.tasks import Task, splits_of
+from slgan_mt.data.units import slices
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)  # between the keys of a text's repeats
 
 
 class TrainingSet:
     def __init__(self, tasks: dict[str, Task], unit: Unit, speller: Speller) -> None:
-        views = [View(task.train, task.tags, "labels") for task in tasks.values()]
-        self._examples = examples = build_examples(views, unit, speller)
-        self.tokens = np.array([len(example.pieces.ids) for example in examples])  # of each example
-        self.longest = max(max(len(example.units.texts), *example.pieces.windows) for example in examples)
-        self.words = {name: vocabulary(task.train) for name, task in tasks.items() if task.tags.kind == "ws"}
-        self.notes = unlabelled_notes(examples, list(tasks))
+        self._speller, self._sentences = speller, [task.train for task in tasks.values()]
+        self._members = _merge(self._sentences)
+        self._blocks: list[list[Encoded]] = []  # by task
+        self.tokens = np.zeros(len(self._members), dtype=np.int64)  # of each example
+        self.longest = 0  # of the windows, and of the sentences in units
+        self.notes = piece_warnings(splits_of(tasks), speller)
+        for (name, task), members in zip(tasks.items(), self._members.T, strict=True):
+            table, rows = _encoded(task, unit, speller), task.train.rows
+            self._blocks.append([Encoded(**block) for block in table.blocks])
+            tokens, units = table.column(lambda block: block["ids"].sizes)[rows], task.train.column("units")
+            self.tokens[members >= 0] = tokens[members[members >= 0]]
+            self.longest = max(self.longest, int(units.max()), min(int(tokens.max()), speller.window))
+            if missing := units.sum() - table.column(lambda block: block["labelled"])[rows].sum():
+                reason = "they have no tag, or their span cuts a unit or puts whitespace inside a word"
+                self.notes.append(f"{name} train: {missing} units count as unlabelled: {reason}")
+        self.words = {
+            name: set(task.train.remembered(["words"], partial(_words, task.train)))
+            for name, task in tasks.items()
+            if task.tags.kind == "ws"
+        }
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def draw(self, temperature: float, seed: int, epoch: int) -> Ints:
         """The indices of an epoch's examples, in order."""
-        numbers = {id(example): number for number, example in enumerate(self._examples)}
-        return np.array([numbers[id(each)] for each in draw_epoch(self._examples, temperature, seed, epoch)])
+        return draw_order(self._members >= 0, temperature, seed, epoch)
 
     def take(self, indices: Ints) -> list[Example]:
-        return [self._examples[index] for index in indices]
+        examples: dict[int, Example] = {}
+        for task, (sentences, members) in enumerate(zip(self._sentences, self._members[indices].T, strict=True)):
+            slots = np.flatnonzero(members >= 0)
+            places = sentences.table.locate(sentences.rows[members[slots]])
+            for slot, member, (block, row) in zip(slots.tolist(), members[slots].tolist(), places, strict=True):
+                encoded = self._blocks[task][block]
+                if slot not in examples:
+                    examples[slot] = encoded.example(row, text_at(sentences.table.blocks[block], row), self._speller)
+                examples[slot].targets[task] = encoded.target(row, member)
+        return [examples[slot] for slot in range(len(examples))]
+
+
+def _merge(tasks: list[Sentences]) -> NDArray[np.int32]:
+    """[examples, tasks]: the index of each example among each task's sentences, or -1."""
+    keys, examples_by_task = np.empty(0, np.uint64), []
+    for sentences in tasks:
+        own = sentences.column("input_hash")
+        order = own.argsort(kind="stable")
+        ordered = own[order]
+        own[order] += (np.arange(len(own)) - ordered.searchsorted(ordered)).view(np.uint64) * _STRIDE
+        examples = index_in(own, keys)
+        new = examples < 0
+        examples[new] = len(keys) + np.arange(new.sum())
+        keys = np.concatenate([keys, own[new]])
+        examples_by_task.append(examples)
+    members = np.full((len(keys), len(tasks)), -1, dtype=np.int32)
+    for task, examples in enumerate(examples_by_task):
+        members[examples, task] = np.arange(len(examples))
+    return members
+
+
+def _encoded(task: Task, unit: Unit, speller: Speller) -> Table:
+    """Of the whole training file, in the same blocks, so that runs that hold out other sentences share it."""
+
+    def build(write: Callable[[Columns], None]) -> None:
+        for block, bounds, _ in task.train.blocks():
+            ids, units, codes, labelled = encode(block, bounds, task.tags, "labels", speller)
+            write(Encoded(ids.astype(np.int32), units.astype(np.int32), codes.astype(np.int16), labelled)._asdict())
+
+    return cached(["encoded", task.train.table.key, unit, task.tags.labels, speller.identity], build)
+
+
+def _words(sentences: Sentences) -> list[str]:
+    words: set[str] = set()
+    for block, _, chosen in sentences.blocks():
+        spans = block.joined_spans()
+        kept = block.spans.spread(chosen) & spans.known
+        words.update(slices("\n".join(block.texts), spans.starts[kept], spans.ends[kept]))
+    return sorted(words)

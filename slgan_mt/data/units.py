@@ -1,35 +1,44 @@
-"""Cut a text into units, the positions that get one tag each. Whitespace is never a unit."""
+"""Cut a text into units, the positions that get one tag each. Whitespace is never a unit.
+
+No unit reaches across a line break, so many texts can be cut at once as the lines of one.
+"""
 
 from collections.abc import Sequence
-from itertools import compress
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from slgan_mt.data.ragged import Ints, offsets_of
 from slgan_mt.data.sentence import Bounds, Unit
 
-Ints = NDArray[np.int64]
-
-_CLUSTER = regex.compile(r"\X")
+# Flags are taken apart first: for each one, \X would count all those before it.
+_CLUSTER = regex.compile(r"\p{RI}{2}(?=\p{RI})|\X")
+_CLINGING = regex.compile(r"[^\p{GCB=Other}\p{GCB=Control}\p{GCB=LV}\p{GCB=LVT}\n]|\p{InCB=Linker}")
 _WORD = regex.compile(
-    r"""
+    rf"""
       https?://\S*[\w/]
-    | (?:\p{L}\.){2,}                                    # U.S.
+    | (?:\p{{L}}\.){{2,}}                                # U.S.
     | (?i: \w+(?=n['’]t\b) | n['’]t\b )                  # do n't
     | (?i: ['’](?:s|d|m|ll|re|ve)\b )                    # we 're
-    | \w+ (?: (?: - | (?<=\d)[.,:/](?=\d) | ['’](?=\w{3}) ) \w+ )*    # well-known, 1,000.5, O'Brien
-    | (?!\s)\X
+    | \w+ (?: (?: - | (?<=\d)[.,:/](?=\d) | ['’](?=\w{{3}}) ) \w+ )*    # well-known, 1,000.5, O'Brien
+    | (?!\s)(?:{_CLUSTER.pattern})
     """,
     regex.VERBOSE,
 )
 
 
 class Units(NamedTuple):
-    texts: list[str]
+    text: str
     starts: Ints
     ends: Ints
+
+    @property
+    def texts(self) -> list[str]:
+        return slices(self.text, self.starts, self.ends)
 
     @property
     def after_space(self) -> NDArray[np.bool_]:
@@ -37,14 +46,42 @@ class Units(NamedTuple):
         return self.starts > np.concatenate([[-1], self.ends[:-1]])
 
 
-def split_units(text: str, unit: Unit, words: Sequence[Bounds] | None = None) -> Units:
+def split_units(text: str, unit: Unit, words: Sequence[Bounds] | Ints | None = None) -> Units:
     """Grapheme clusters, or words. Given `words` count for word units only: characters never depend on them."""
     if unit == "word":
-        bounds = [match.span() for match in _WORD.finditer(text)] if words is None else words
-        starts, ends = np.array(bounds, dtype=np.int64).reshape(-1, 2).T
-        return Units([text[start:end] for start, end in bounds], starts, ends)
-    clusters = _CLUSTER.findall(text)
-    sizes = np.fromiter(map(len, clusters), np.int64, len(clusters))
-    visible = ~np.fromiter(map(str.isspace, clusters), np.bool_, len(clusters))
-    ends = sizes.cumsum()
-    return Units(list(compress(clusters, visible.tolist())), (ends - sizes)[visible], ends[visible])
+        if words is None:
+            words = np.fromiter(chain.from_iterable(match.span() for match in _WORD.finditer(text)), np.int64)
+        return Units(text, *np.asarray(words, dtype=np.int64).reshape(-1, 2).T)
+    points = code_points(text)
+    clinging, inked = (table.take(points, mode="clip") for table in _character_tables())
+    # Two characters that do not cling are always apart, so only the few others and their neighbours need the rules.
+    edged = np.concatenate([[False], clinging, [False]])
+    near = np.flatnonzero(edged[:-2] | clinging | edged[2:])
+    clusters = _CLUSTER.findall(_text_of(points[near]))
+    opens = np.ones(len(points) + 1, dtype=bool)
+    opens[near] = False
+    opens[near[offsets_of(np.fromiter(map(len, clusters), np.int64))[:-1]]] = True
+    cuts = np.flatnonzero(opens)
+    visible = np.diff(offsets_of(inked)[cuts]) > 0
+    return Units(text, cuts[:-1][visible], cuts[1:][visible])
+
+
+def slices(text: str, starts: Ints, ends: Ints) -> list[str]:
+    return [text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def _text_of(points: NDArray[np.uint32]) -> str:
+    return points.tobytes().decode("utf-32-le", "surrogatepass")
+
+
+@cache
+def _character_tables() -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """By code point: whether it may join a neighbour, and whether it is no space. The last stands for all above it."""
+    plane = _text_of(np.arange(2**16, dtype="<u4"))
+    clinging = np.zeros(len(plane) + 1, dtype=bool)
+    clinging[[*(match.start() for match in _CLINGING.finditer(plane)), -1]] = True
+    return clinging, ~np.array([*map(str.isspace, plane), False])

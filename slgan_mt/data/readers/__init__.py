@@ -32,6 +32,6 @@ class Reader:
             self.layouts[file] = parser.layout
 
 
-def read(source: Source, *, cache: bool = False) -> Corpus:
+def read(source: Source) -> Corpus:
     reader = Reader(source)
     return Corpus([sentence for sentence, _, _ in reader], reader.notes)

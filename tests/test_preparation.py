@@ -1,0 +1,249 @@
+"""From files to the training set, through the cache."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from hashlib import blake2b
+
+import datasets
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from tokenizers import Tokenizer
+
+from slgan_mt.config import load_config
+from slgan_mt.data import cache, stored, training_set
+from slgan_mt.data.examples import View, build_examples
+from slgan_mt.data.pieces import Speller
+from slgan_mt.data.readers import Reader, read
+from slgan_mt.data.sampling import draw_epoch
+from slgan_mt.data.sentence import Source
+from slgan_mt.data.stored import store
+from slgan_mt.data.tasks import load_tasks
+from slgan_mt.data.training_set import TrainingSet
+from slgan_mt.errors import InputError
+from slgan_mt.scoring import vocabulary
+
+from tiny import SAMPLE
+
+CONTENT = "我\tPRON\tO\n杭州\tPROPN\tM-LOC\n\n \t_\t_\n😀\t_\t_\n\n来\tVERB\tO\n去\t_\t_\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    return tmp_path / "cache" / "slgan_mt"
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "in.conll").write_text(CONTENT, encoding="utf-8")
+    return Source(tmp_path / "in.conll", "ner")
+
+
+@pytest.fixture
+def speller(encoder):
+    return Speller(Tokenizer.from_file(str(encoder / "tokenizer.json")), 1, 16)
+
+
+def prepared(speller, *settings):
+    config = load_config(None, settings)
+    tasks, notes = load_tasks(config)
+    return tasks, TrainingSet(tasks, config.unit, speller), notes
+
+
+def plain(examples):
+    def listed(parts):
+        return [np.asarray(part).tolist() for part in parts]
+
+    return [
+        (listed(each.units), listed(each.pieces), {view: listed(target) for view, target in each.targets.items()})
+        for each in examples
+    ]
+
+
+def everything(speller, *settings):
+    _, examples, notes = prepared(speller, *settings)
+    return plain(examples.take(np.arange(len(examples)))), examples.words, notes + examples.notes
+
+
+WORDS = st.tuples(st.sampled_from(["山", "水", "山水", "a b", "abcdefghijklmnopq"]), st.sampled_from("NV_"))
+FILE = st.lists(st.lists(WORDS, min_size=1, max_size=2), max_size=12)
+
+
+@settings(derandomize=True, deadline=None, max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(FILE, min_size=1, max_size=3), st.sampled_from(["char", "word"]), st.sampled_from([8, 1000]))
+def test_the_training_set_is_the_list_of_examples(speller, tmp_path_factory, monkeypatch, files, unit, block):
+    monkeypatch.setattr(stored, "BLOCK", block)
+    folder, chosen = tmp_path_factory.mktemp("data"), [f"unit={unit}"]
+    for number, sentences in enumerate(files):
+        sentences = [*sentences, *([(f"天{number}{each}", "N")] for each in range(4))]
+        lines = ("".join(f"{word}\t{tag}\n" for word, tag in sentence) for sentence in sentences)
+        (folder / f"{number}").write_text("\n".join(lines), encoding="utf-8")
+        task = {"kind": "ws" if (number, unit) == (1, "char") else "pos", "train": folder / f"{number}"}
+        chosen += [
+            f"tasks.t{number}.{key}={value}" for key, value in (task | {"format": "conll", "join": '""'}).items()
+        ]
+    tasks, examples, _ = prepared(speller, *chosen)
+
+    expected = build_examples([View(task.train, task.tags, "labels") for task in tasks.values()], unit, speller)
+    assert examples.tokens.tolist() == [len(each.pieces.ids) for each in expected]
+    assert examples.longest == max(max(len(each.units.starts), *each.pieces.windows) for each in expected)
+    assert examples.words == {name: vocabulary(task.train) for name, task in tasks.items() if task.tags.kind == "ws"}
+    assert plain(examples.take(np.arange(len(examples)))) == plain(expected)
+    assert plain(examples.take(examples.draw(3.0, 1, 2))) == plain(draw_epoch(expected, 3.0, 1, 2))
+
+
+def test_a_seed_draws_what_it_always_has(speller):
+    """Or a checkpoint of an earlier version would resume on other batches."""
+    _, examples, _ = prepared(speller, "tasks.ws.dev=null", "tasks.pos.dev=null")
+    assert examples.draw(1.0, 1, 2)[:8].tolist() == [116, 95, 31, 17, 175, 40, 105, 106]
+    assert examples.draw(2.0, 1, 2)[:8].tolist() == [85, 211, 191, 151, 90, 208, 196, 83]
+
+
+def test_a_held_out_share_is_unseen_by_every_task():
+    tasks, _ = load_tasks(load_config(None, ["tasks.ws.dev=null", "tasks.pos.dev=null", "train.seed=7"]))
+    texts = {sentence.text for sentence in read(Source(SAMPLE / "train.conll", "ws")).sentences}
+    held_out = set(sorted(texts, key=lambda text: blake2b(f"7 {text}".encode()).digest())[:26])
+    assert held_out == {each.text for each in tasks["ws"].dev} == {each.text for each in tasks["pos"].dev}
+    assert all({each.text for each in task.train} == texts - held_out for task in tasks.values())
+
+
+def test_too_many_tags_are_refused(tmp_path):
+    (tmp_path / "data").write_text("".join(f"水\tB-T{number}\n\n" for number in range(256)), encoding="utf-8")
+    task = ["tasks.x.kind=ner", f"tasks.x.train={tmp_path}/data", f"tasks.x.dev={tmp_path}/data"]
+    with pytest.raises(InputError, match="1025 tags; the limit is 1024"):
+        load_tasks(load_config(None, task))
+
+
+@pytest.mark.parametrize("content", [CONTENT, "a\t_\t_\n", "a\tX\tO\n"])
+@pytest.mark.parametrize("kind", ["ws", "pos", "ner"])
+def test_stored_sentences_are_those_that_were_read(source, content, kind, capfd):
+    source.path.write_text(content, encoding="utf-8")
+    expected, sentences = read(replace(source, kind=kind)), store(replace(source, kind=kind))
+    assert (list(sentences), sentences.notes) == expected
+    assert (sentences[-1], sentences[1:]) == (expected.sentences[-1], expected.sentences[1:])
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_second_run_reads_and_spells_nothing_and_warns_alike(speller, monkeypatch):
+    chosen = ["tasks.ws.dev=null", f"tasks.ner.test={SAMPLE}/train.conll"]
+    first = everything(speller, *chosen)
+    monkeypatch.delattr(stored, "Reader")
+    monkeypatch.delattr(Speller, "spell")
+    assert everything(speller, *chosen) == first and "also in the training data" in first[2][0]
+
+
+def test_whatever_shapes_the_data_makes_a_new_entry(source, folder, monkeypatch):
+    store(source)
+    before = source.path.stat()
+    source.path.write_text(CONTENT.replace("杭州", "苏州"), encoding="utf-8")
+    os.utime(source.path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert store(source)[0].text == "我苏州"
+    assert store(replace(source, join="-"))[0].text == "我-苏州"
+    monkeypatch.setattr(cache, "_code", lambda: b"changed")
+    store(source)
+    assert len(list(folder.glob("*.arrow"))) == 4
+
+
+def test_a_run_is_the_same_whatever_ran_before_it(speller, tmp_path, monkeypatch):
+    swapped = json.loads(speller.tokenizer.to_str())
+    pieces = swapped["model"]["vocab"]
+    pieces["。"], pieces["，"] = pieces["，"], pieces["。"]
+    others = [Speller(Tokenizer.from_str(json.dumps(swapped)), 1, 16), Speller(speller.tokenizer, 1, 20)]
+    (tmp_path / "data").write_text("".join(f"水{each}。\tT{each}\n，\tX\n\n" * 9 for each in range(9)) * 2, "utf-8")
+    task = [
+        "tasks.a.kind=pos",
+        f"tasks.a.train={tmp_path}/data",
+        "tasks.b.kind=ws",
+        f"tasks.b.train={SAMPLE}/dev.conll",
+    ]
+    runs = [(speller,), (speller, "train.seed=1"), (speller, "train.dev_share=0.5"), *((each,) for each in others)]
+    results = [everything(*run, *task) for run in runs]
+    assert len(set(map(repr, results))) == len(runs)
+    for number, run in enumerate(runs):
+        monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / f"{number}")
+        assert everything(*run, *task) == results[number]
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_kept(source, folder, monkeypatch):
+    def changing(source):
+        source.path.write_text(CONTENT * 2, encoding="utf-8")
+        return Reader(source)
+
+    monkeypatch.setattr(stored, "Reader", changing)
+    with pytest.raises(InputError, match="changed while it was being read"):
+        store(source)
+    assert [path.suffix for path in folder.iterdir()] == [".lock"]
+
+
+@pytest.mark.parametrize("suffix", ["arrow", "json"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data.replace("杭".encode(), "苏".encode()).replace(b"LOC", b"ORG"),
+        lambda data: b"null",
+    ],
+)
+def test_a_damaged_entry_is_rebuilt(source, folder, suffix, damage):
+    expected = list(store(source))
+    [entry] = folder.glob(f"*.{suffix}")
+    whole = entry.read_bytes()
+    entry.write_bytes(damage(whole))
+    assert list(store(source)) == expected and entry.read_bytes() == whole
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(speller, folder):
+    folder.parent.write_text("a file in the way")
+    without = everything(speller)
+    folder.parent.unlink()
+    assert without == everything(speller)
+
+
+def test_a_full_disk_is_named(source, folder):
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        with pytest.raises(InputError, match="Cannot write the prepared data"):
+            store(source)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert [path.suffix for path in folder.iterdir()] == [".lock"]
+
+
+def test_runs_that_start_together_prepare_once(speller, monkeypatch):
+    """A lock belongs to an open file, so threads contend for it as processes do."""
+    calls = []
+
+    def slowly(function):
+        return lambda *arguments: (calls.append(function.__name__), time.sleep(0.05), function(*arguments))[-1]
+
+    monkeypatch.setattr(stored, "Reader", slowly(Reader))
+    monkeypatch.setattr(training_set, "encode", slowly(training_set.encode))
+    task = ["tasks.x.kind=ner", f"tasks.x.train={SAMPLE}/dev.conll"]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: everything(speller, *task), range(4)))
+    assert calls == ["Reader", "encode"] and results == results[:1] * 4
+
+
+def test_a_process_that_dies_while_preparing_hinders_no_other(source, folder):
+    code = """
+import os, pathlib, sys
+from slgan_mt.data import cache, stored, training_set
+cache._checksum = lambda *_: os._exit(4 if "torch" in sys.modules else 3)
+stored.store(stored.Source(pathlib.Path(sys.argv[1]), "ner"))
+"""
+    environment = os.environ | {"HF_DATASETS_CACHE": str(folder.parent)}
+    assert subprocess.run([sys.executable, "-c", code, source.path], env=environment, check=False).returncode == 3
+    assert list(store(source)) == read(source).sentences
+    assert sorted(path.suffix for path in folder.iterdir()) == [".arrow", ".json", ".lock"]
