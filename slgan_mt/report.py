@@ -1,6 +1,7 @@
 """What the terminal shows. Progress and warnings go to standard error, and results to standard output."""
 
 import json
+import re
 import time
 from collections.abc import Iterable
 from datetime import timedelta
@@ -12,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 
 _COLUMNS = {"precision": "P", "recall": "R", "f1": "F1", "r_oov": "R_oov", "gold_words_f1": "F1 on gold words"}
+_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LINE_SECONDS = 30  # between lines of progress, where there is no terminal to redraw
 
 
@@ -20,8 +22,13 @@ def _console(stderr: bool) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def printable(text: str) -> str:
+    """With the characters that steer a terminal, or that it cannot be sent, written as escapes."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
 def say(message: str, style: str = "") -> None:
-    _console(stderr=True).print(message, style=style, soft_wrap=True)
+    _console(stderr=True).print(printable(message), style=style, soft_wrap=True)
 
 
 def warn(notes: Iterable[str]) -> None:
@@ -46,7 +53,8 @@ def _table(rows: dict[str, dict[str, Any]], title: str | None = None) -> None:
     headers = [Column(header, justify="right") for header in (*map(_COLUMNS.__getitem__, keys), "gold spans")]
     table = Table("", *headers, title=title, box=SIMPLE_HEAD)
     for name, scores in rows.items():
-        table.add_row(name, *(f"{100 * scores[key]:.2f}" if key in scores else "" for key in keys), str(scores["gold"]))
+        figures = [f"{100 * scores[key]:.2f}" if key in scores else "" for key in keys]
+        table.add_row(printable(name), *figures, str(scores["gold"]))
     _console(stderr=False).print(table)
 
 

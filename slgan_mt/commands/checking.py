@@ -2,39 +2,100 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from slgan_mt import report
-from slgan_mt.commands.options import AsJson, Encoding, FileFormat, TagColumn
-from slgan_mt.data.sentence import Kind, Source
+from slgan_mt.commands.options import AsJson, Reading, RunFile, reading_options
+from slgan_mt.config import load_config
+from slgan_mt.data.sentence import Kind, Source, Unit
+from slgan_mt.errors import InputError
+
+if TYPE_CHECKING:
+    from slgan_mt.data.pieces import Speller
 
 app = Typer()
 
+Checked = tuple[list[dict[str, Any]], list[str]]  # a summary of each split, and the warnings
+
 
 @app.command()
+@reading_options
 def check(
-    files: list[Path],
-    kind: Annotated[Kind, Option()],
+    reading: Reading,
+    arguments: Annotated[list[str] | None, Argument(metavar="[FILE... | KEY=VALUE...]")] = None,
+    kind: Annotated[Kind | None, Option(help="What the files are labelled for.")] = None,
+    unit: Annotated[Unit | None, Option(help="Characters if left out.")] = None,
+    encoder: Annotated[str | None, Option(help="A hub name or a folder, for the share of unknown pieces.")] = None,
+    config: RunFile = None,
     as_json: AsJson = False,
-    file_format: FileFormat = None,
-    column: TagColumn = None,
-    encoding: Encoding = "utf-8",
 ) -> None:
-    """Show what is read from labelled files, with any warnings."""
-    from slgan_mt.data.readers import read
+    """Show what is read from labelled files, or from all the files of a run, and what may be wrong with it.
 
-    corpora = [
-        read(Source(path, kind, format=file_format, column=column, encoding=encoding), cache=False) for path in files
-    ]
-    notes = [note for corpus in corpora for note in corpus.notes]
-    sentences = [sentence for corpus in corpora for sentence in corpus.sentences]
-    labels = Counter(span.label for sentence in sentences for span in sentence.spans or ())
-    report.warn(notes)
-    if as_json:
-        print(json.dumps({"sentences": len(sentences), "spans": labels.total(), "labels": labels, "warnings": notes}))
+    Files are compared with those that have "train" in their name, or else with the first.
+    """
+    arguments = arguments or []
+    if kind and arguments and not config:
+        sources = [Source(Path(path), kind, unit or "char", **reading) for path in arguments]
+        splits, notes = _check_files(sources, encoder)
+    elif kind or unit or encoder or reading or not (config or all("=" in argument for argument in arguments)):
+        raise InputError("Give either FILE... --kind ws|pos|ner, or --config RUN.yaml with only key=value settings.")
     else:
-        print(f"{len(sentences)} sentences, {labels.total()} spans")
-        print(*(f"{count:9} {label}" for label, count in labels.most_common()), sep="\n")
+        splits, notes = _check_run(config, arguments)
+    if as_json:
+        totals = {key: sum(split[key] for split in splits) for key in ("sentences", "spans")}
+        labels = sum((Counter(split["labels"]) for split in splits), Counter[str]())
+        print(json.dumps(totals | {"labels": labels, "warnings": notes, "splits": splits}))
+    else:
+        print(*(report.printable(line) for split in splits for line in _lines(split)), sep="\n", flush=True)
+    report.warn(notes)
+
+
+def _check_files(sources: list[Source], encoder: str | None) -> Checked:
+    from slgan_mt.data.checks import Split, data_warnings, piece_warnings, summaries
+    from slgan_mt.data.stored import store
+
+    trains = ["train" in source.path.name.lower() for source in sources]
+    trains[0] |= not any(trains)
+    splits = [
+        Split(str(source.path), source.kind, store(source, keep=False), training)
+        for source, training in zip(sources, trains, strict=True)
+    ]
+    speller = _speller(encoder, None) if encoder else None
+    return summaries(splits, speller), data_warnings(splits) + (piece_warnings(splits, speller) if speller else [])
+
+
+def _check_run(path: Path | None, settings: list[str]) -> Checked:
+    """Prepares the run's data exactly as training does, which then finds it in the cache."""
+    from slgan_mt.data.checks import summaries
+    from slgan_mt.data.tasks import load_tasks, splits_of
+    from slgan_mt.data.training_set import TrainingSet
+
+    config = load_config(path, settings)
+    tasks, notes = load_tasks(config)
+    speller = _speller(config.encoder, config.window)
+    return summaries(splits_of(tasks), speller), notes + TrainingSet(tasks, config.unit, speller).notes
+
+
+def _speller(encoder: str, window: int | None) -> "Speller":
+    """Only transformers knows how it sets up a tokenizer, and it imports torch to do so. No weights are loaded."""
+    from slgan_mt.model.pretrained import Pretrained
+
+    return Pretrained(encoder).speller(window)
+
+
+def _lines(split: dict[str, Any]) -> Iterator[str]:
+    from slgan_mt.data.readers import Layout
+
+    yield f"{split['name']}{' (training data)' * split['trains']}"
+    for file, layout in split["files"].items():
+        yield f"  {'read as' if file == split['name'] else f'{file}:'} {Layout(**layout)}"
+    yield "  {sentences} sentences, {spans} spans, {units} units".format_map(split)
+    yield "  units a sentence: median {median}, 99% up to {p99}, longest {longest}".format_map(split["lengths"])
+    if "pieces" in split:
+        pieces = "  {pieces} pieces, {unknown_share:.2%} unknown; {windowed} sentences take several windows"
+        yield pieces.format_map(split)
+    yield f"  labels: {', '.join(f'{label} {count}' for label, count in split['labels'].items())}"
