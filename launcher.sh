@@ -31,4 +31,21 @@ for ((index = 1; index <= $#; index++)); do
         break
     fi
 done
-exec deepspeed "${flags[@]}" "$root/slgan_mt/train.py" --ds_config "$root/ds_configs/zero2.json" "$@"
+# DeepSpeed's top process would die of a signal and leave the ranks behind, so it ignores them, and they go to its child.
+(
+    trap '' INT TERM
+    exec deepspeed "${flags[@]}" "$root/slgan_mt/train.py" --ds_config "$root/ds_configs/zero2.json" "$@"
+) &
+top=$!
+status=0 stopped=0
+trap 'stopped=130' INT
+trap 'stopped=143' TERM
+wait "$top" || status=$?
+while ((stopped)) && kill -0 "$top" 2>/dev/null; do
+    pkill -TERM -P "$top" || true # again and again, since a process that is still starting ignores it
+    sleep 1 || true
+done
+if ((status == 247)); then
+    echo "Error: a rank was killed. If for lack of memory, lower train.micro_batch_tokens and run this again." >&2
+fi
+exit $((stopped ? stopped : status))

@@ -1,13 +1,15 @@
 """The `slgan` command."""
 
 import os
+import signal
 import sys
+import time
 
 import typer
 
 from slgan_mt import report
 from slgan_mt.commands import checking, files, recipes, search, tagging, training
-from slgan_mt.errors import InputError
+from slgan_mt.errors import InputError, RankLostError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (training, tagging, checking, files, recipes, search):
@@ -18,20 +20,25 @@ def main(arguments: list[str]) -> None:
     try:
         app(arguments, prog_name="slgan")
     except InputError as error:
-        # Ranks fail alike, and the launcher ends them all at the first exit, so each says why.
+        if os.environ.get("LOCAL_RANK", "0") != "0" and not isinstance(error, RankLostError):
+            # Ranks mostly fail alike. Once the first has said why and left, the launcher ends this one.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            time.sleep(3)
         report.say(f"Error: {error}", "red")
         sys.exit(2)
 
 
 def console(*subcommand: str) -> None:
-    """`main` as a process. Python would spend seconds taking torch apart after a success, with every file closed."""
+    """`main` as a process. With every file closed, Python would still spend seconds taking torch apart."""
+    status = 0
     try:
         main([*subcommand, *sys.argv[1:]])
     except SystemExit as stop:
-        if stop.code:
+        if not isinstance(stop.code, int):
             raise
-    if (distributed := sys.modules.get("torch.distributed")) and distributed.is_initialized():
+        status = stop.code
+    if not status and (distributed := sys.modules.get("torch.distributed")) and distributed.is_initialized():
         distributed.destroy_process_group()
     sys.stdout.flush()
     sys.stderr.flush()
-    os._exit(0)
+    os._exit(status)

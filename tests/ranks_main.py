@@ -11,6 +11,7 @@ from slgan_mt.config import load_config, load_ds_config
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.ranks import Ranks
+from slgan_mt.training.stopping import StopRequest
 from slgan_mt.training.trainer import Trainer
 
 VARIANTS = {
@@ -18,9 +19,8 @@ VARIANTS = {
     "zero2": ("zero2", []),
     "zero2_offload": ("zero2_offload", []),
     "zero3": ("zero3", []),
-    **{
-        f"{name}_accumulated": (name, ["train.accumulation=2"]) for name in ("zero1", "zero2", "zero2_offload", "zero3")
-    },
+    **{f"{name}_accumulated": (name, ["train.accumulation=2"]) for name in ("zero2", "zero2_offload", "zero3")},
+    **{f"{name}_budgeted": (name, ["train.micro_batch_tokens=48"]) for name in ("zero1", "zero3")},
     "zero2_pytorch_crf": ("zero2", ["train.crf=pytorch-crf"]),
     "zero3_pytorch_crf": ("zero3", ["train.crf=pytorch-crf"]),
 }
@@ -32,8 +32,8 @@ def train(settings, variant, output, ranks):
     if name == "zero3":  # or a tiny model is never really partitioned
         ds_config["zero_optimization"]["stage3_param_persistence_threshold"] = 0
     trainer = Trainer(config, ds_config, load_tasks(config)[0], RunFolder(config), ranks)
-    metrics = trainer.run()
-    return {key: weight.cpu().clone() for key, weight in trainer.engine.weights(trainer.engine.model).items()}, metrics
+    metrics = trainer.run(StopRequest(), lambda epochs: False)
+    return {key: weight.cpu().clone() for key, weight in trainer.engine.weights().items()}, metrics
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from slgan_mt.data.sampling import balance, draw_epoch
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.model.hardware import to_device
 from slgan_mt.training.assembly import assemble
+from slgan_mt.training.optimizer import lr_factor
 from slgan_mt.training.ranks import Ranks
-from slgan_mt.training.trainer import lr_factor
 
 from launch import deepspeed, finish
 from ranks_main import VARIANTS, train

@@ -19,8 +19,9 @@ from slgan_mt.errors import InputError
 from slgan_mt.training.board import _error
 from slgan_mt.training.engine import Engine
 from slgan_mt.training.folder import RunFolder
+from slgan_mt.training.optimizer import lr_factor
 from slgan_mt.training.run import train
-from slgan_mt.training.trainer import Trainer, lr_factor
+from slgan_mt.training.trainer import Trainer
 
 from launch import ROOT, finish, free_port, start
 from tiny import SAMPLE, tiny_settings, write_encoder
@@ -165,7 +166,7 @@ def test_a_run_that_finishes_while_another_starts_is_kept(run, tmp_path):
     run()
     late = RunFolder(load_config(tmp_path / "run/config.yaml"))
     with pytest.raises(InputError, match="just finished"):
-        late.begin()
+        late.begin({})
     assert (tmp_path / "run/model/model.json").exists()
 
 
@@ -178,7 +179,7 @@ def test_the_order_of_the_tasks_is_part_of_a_run(trained):
 
 def test_two_runs_cannot_share_a_folder(run, tmp_path):
     other = RunFolder(load_config(None, [f"output={tmp_path / 'run'}"]))
-    other.begin()
+    other.begin({})
     with pytest.raises(InputError, match="Another run"):
         run()
 
@@ -210,7 +211,7 @@ def test_early_stopping_keeps_the_best_epoch(run, tmp_path, monkeypatch, capsys)
     step = Engine.step
     # Climbing the loss from the fourth epoch on makes the third the best.
     factors = iter([1.0] * 15 + [-3.0] * 100)
-    monkeypatch.setattr(Engine, "step", lambda engine, batches, _: step(engine, batches, next(factors)))
+    monkeypatch.setattr(Engine, "step", lambda *arguments: step(*arguments[:-1], next(factors)))
     metrics = run("train.epochs=20", "train.patience=2", "gan.enabled=false")
     means = [epoch["dev_mean"] for epoch in metrics["epochs"]]
     assert (metrics["best_epoch"], len(means), max(means)) == (3, 5, means[2])

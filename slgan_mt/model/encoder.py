@@ -4,7 +4,7 @@ BERT, RoBERTa, XLM-R and ELECTRA weights move into `PackedEncoder`, which comput
 Hugging Face encoder runs as it is inside `PaddedEncoder`.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -89,11 +89,20 @@ class PaddedEncoder(nn.Module):
 Encoder = PackedEncoder | PaddedEncoder
 
 
-def described_encoder(description: dict[str, Any]) -> Encoder:
-    """The encoder that `describe` described, waiting for its weights."""
+def described_encoder(description: dict[str, Any], dropout_rate: float = 0.0, layers: int | None = None) -> Encoder:
+    """The encoder that `describe` described, or its first `layers` layers, waiting for its weights."""
     if "packed" in description:
+        sizes = EncoderSizes(**description["packed"])
         with torch.device("meta"):
-            return PackedEncoder(EncoderSizes(**description["packed"]))
+            return PackedEncoder(replace(sizes, layers=layers or sizes.layers), dropout_rate)
     from transformers import AutoConfig, AutoModel  # slow to import, and packed models never need it
 
-    return PaddedEncoder(AutoModel.from_config(AutoConfig.for_model(**description["padded"]), trust_remote_code=False))
+    config = AutoConfig.for_model(**description["padded"])
+    config.update(padded_settings(config, dropout_rate, layers))
+    return PaddedEncoder(AutoModel.from_config(config, trust_remote_code=False))
+
+
+def padded_settings(config: Any, dropout_rate: float, layers: int | None) -> dict[str, Any]:
+    """What to change in a Hugging Face config, whose dropout rates go by many names."""
+    rates = {key: dropout_rate for key, value in vars(config).items() if "dropout" in key and isinstance(value, float)}
+    return rates | {"num_hidden_layers": layers or config.num_hidden_layers}

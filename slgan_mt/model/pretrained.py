@@ -8,7 +8,7 @@ from transformers.utils import logging
 
 from slgan_mt.data.pieces import Speller
 from slgan_mt.errors import InputError
-from slgan_mt.model.encoder import Encoder, EncoderSizes, PackedEncoder, PaddedEncoder
+from slgan_mt.model.encoder import Encoder, EncoderSizes, PackedEncoder, PaddedEncoder, padded_settings
 
 _PACKABLE = ("bert", "roberta", "xlm-roberta", "electra")
 _LAYER_PARTS = {
@@ -51,8 +51,7 @@ class Pretrained:
         causal = getattr(config, "is_decoder", False)
         if config.model_type in _PACKABLE and config.hidden_act == "gelu" and absolute and not causal:
             return self._packed(dropout, layers or depth)
-        rates = {key: dropout for key, value in vars(config).items() if "dropout" in key and isinstance(value, float)}
-        return PaddedEncoder(self._model(num_hidden_layers=layers or depth, **rates).train())
+        return PaddedEncoder(self._model(**padded_settings(config, dropout, layers)).train())
 
     @property
     def _skipped(self) -> int:
@@ -104,4 +103,7 @@ class Pretrained:
         try:
             return loader.from_pretrained(self.name, trust_remote_code=False, **options)
         except (ImportError, OSError, ValueError) as error:
-            raise InputError(f"Cannot load the encoder {self.name}, as a folder or a hub name: {error}") from None
+            raise InputError(
+                f"Cannot load the encoder {self.name}. Check its name and the network, or download it elsewhere and set "
+                f"encoder to that folder; a model trained here goes in start_from. {' '.join(str(error).split())}"
+            ) from None

@@ -53,7 +53,9 @@ class Slgan(nn.Module):
                 measures.append(torch.cat([task_losses.detach(), counts]))
         for lane in lanes:
             lane.join()
-        return torch.stack(losses).sum(), torch.stack(measures)
+        loss = torch.stack(losses).sum()
+        # A loss that is not finite spoils its gradient too, so that the optimizer of every rank skips the step.
+        return loss * (1 + 0 * loss.detach()), torch.stack(measures)
 
     def _losses(
         self, index: int, task: TaskBatch[Tensor], tagged: Tagged, judge_features: Tensor | None

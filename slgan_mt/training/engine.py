@@ -1,14 +1,15 @@
-"""The DeepSpeed engine around the model: optimizer steps, whole weights and checkpoints, under any ZeRO stage."""
+"""The DeepSpeed engine around the model: optimizer steps, and its state as whole tensors, under any ZeRO stage."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import deepspeed
 import torch
-from deepspeed.utils import safe_get_full_fp32_param, set_z3_leaf_modules
+from deepspeed.utils import set_z3_leaf_modules
 from torch import Tensor
+from torch.nn.functional import pad
 
 from slgan_mt.config import TrainConfig
 from slgan_mt.data.batch import Batch
@@ -18,79 +19,125 @@ from slgan_mt.model import hardware
 from slgan_mt.model.encoder import Layer
 from slgan_mt.model.generator import TagHead
 from slgan_mt.model.slgan import Slgan
+from slgan_mt.tagging.store import Weights
 from slgan_mt.training.flat import FlatModel, aligned_size
 from slgan_mt.training.optimizer import ShardAdamW, divide_model
 from slgan_mt.training.ranks import Ranks
+
+_SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
 
 
 class Engine:
     def __init__(
         self, model: Slgan, settings: TrainConfig, ds_config: dict[str, Any], ranks: Ranks, graphs: bool
     ) -> None:
-        self.model, self.device, self.stage = model, ranks.device, ds_config["zero_optimization"]["stage"]
-        self.dtype = hardware.choose_dtype(settings.precision, ranks.device)
+        self.model, self.ranks, self.device = model, ranks, ranks.device
+        stage, self.dtype = (
+            ds_config["zero_optimization"]["stage"],
+            hardware.choose_dtype(settings.precision, self.device),
+        )
+        self.layout = f"ZeRO stage {stage} on {ranks.count} rank(s) in {str(self.dtype).removeprefix('torch.')}"
         parts = divide_model(model, settings)
-        self._members = [parameter for part in parts for parameter in part.parameters]
-        self._flat = FlatModel(model, self._members, settings.accumulation > 1) if self.stage < 3 else None
-        self.optimizer = ShardAdamW([self._flat.weights] if self._flat else self._members, parts, settings.clip, ranks)
+        members = [parameter for part in parts for parameter in part.parameters]
+        names = {parameter: name for name, parameter in model.named_parameters()}
+        self._shapes = {names[member]: member.shape for member in members}
+        self._flat = FlatModel(model, members) if stage < 3 else None
+        self.optimizer = ShardAdamW([self._flat.weights] if self._flat else members, parts, settings.clip, ranks)
         if self._flat is None:  # these read their children's parameters without calling them
             set_z3_leaf_modules(model, [Layer, TagHead])
 
         logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
         deepspeed.ops.__compatible_ops__.clear()  # or a CPU run compiles C++ for half a minute, and needs a compiler
         try:
-            self._engine = deepspeed.initialize(
-                model=self._flat or model, optimizer=self.optimizer, config=_completed(ds_config, settings, self.dtype)
-            )[0]
-        except ValueError as error:
-            raise InputError(f"DeepSpeed refuses its settings: {error}") from None
+            self._engine, self._zero, *_ = deepspeed.initialize(
+                model=self._flat or model, optimizer=self.optimizer, config=_completed(ds_config, self.dtype)
+            )
+        except (AssertionError, ValueError) as error:
+            raise InputError(
+                f"DeepSpeed refuses its settings. Correct the file given as --ds_config: {error}"
+            ) from None
 
+        size: Callable[[Any], int]
         if self._flat:
             self._flat.bind(graphs)
-            shard = self._engine.optimizer.partition_size[0]
-            self.optimizer.place([sum(map(aligned_size, part.parameters)) for part in parts], ranks.rank * shard)
+            size, self._master = aligned_size, self._zero.single_partition_of_fp32_groups[0]
+            working = self._zero.parallel_partitioned_bit16_groups[0][ranks.rank]
+            if self.dtype == torch.float32 and not self._zero.cpu_offload:
+                self._master.data = working.data  # ZeRO keeps a second fp32 copy, and copies it back at every step
         else:
-            self.optimizer.place([sum(each.partition_numel() for each in part.parameters) for part in parts])  # type: ignore[attr-defined]
+            size, self._master = lambda member: member.partition_numel(), self._zero.fp32_partitioned_groups_flat[0]
+        self._sizes = list(map(size, members))
+        skipped = ranks.rank * len(self._master) if self._flat else 0
+        self.optimizer.place([sum(map(size, part.parameters)) for part in parts], skipped, self._master.device)
 
     def rehearse(self, batch: Batch[Ints]) -> None:
         """Record this batch's graph without training on it."""
         assert self._flat
         self._flat.differentiate(batch)
 
-    def step(self, micro_batches: Sequence[Batch[Ints]], lr_factor: float) -> Tensor:
+    def step(self, micro_batches: Sequence[Batch[Ints]], step: int, lr_factor: float) -> Tensor:
         """One update. Returns this rank's measurements, summed over its micro-batches."""
-        self.optimizer.param_groups[0]["lr"] = lr_factor
+        self.optimizer.prepare(step, lr_factor)
+        if self._flat:
+            loss, total = self._engine(micro_batches, self._zero.loss_scale)
+            self._engine.backward(loss)
+            self._engine.step()
+            return total
         total = torch.zeros((), device=self.device)
         for batch in micro_batches:
-            if self._flat:
-                loss, measures = self._engine(batch, self._engine.optimizer.loss_scale)
-            else:
-                loss, measures = self._engine(hardware.to_device(batch, self.device))
-                loss = loss * self._engine.world_size
+            self._engine.set_gradient_accumulation_boundary(batch is micro_batches[-1])
+            loss, measures = self._engine(hardware.to_device(batch, self.device))
             total = total + measures.detach()
-            self._engine.backward(loss, scale_wrt_gas=False)
+            self._engine.backward(loss * self.ranks.count)
             self._engine.step()
         return total
 
-    def weights(self, module: torch.nn.Module) -> dict[str, Tensor]:
+    def weights(self, prefix: str = "") -> Weights:
         """The whole fp32 state of one of the model's modules, valid until the next step. Every rank must ask."""
+        whole = self.model.state_dict() | self.gather(self._master)
+        return {name.removeprefix(prefix): tensor for name, tensor in whole.items() if name.startswith(prefix)}
+
+    def shards(self) -> dict[str, Tensor]:
+        """This rank's share of the weights and of AdamW's two moments."""
+        return {"weights": self._master} | self.optimizer.moments(self._master)
+
+    def gather(self, shard: Tensor) -> Weights:
+        blocks = self._blocks(self.ranks.stack(shard.detach()))
+        return {
+            name: block.flatten()[: shape.numel()].view(shape)
+            for (name, shape), block in zip(self._shapes.items(), blocks, strict=True)
+        }
+
+    def loss_scaler(self) -> dict[str, float]:
+        return {key: value for key, value in vars(self._zero.loss_scaler).items() if key in _SCALER_STATE}
+
+    @torch.no_grad()
+    def restore(self, read: Callable[[str], Weights], loss_scaler: dict[str, float]) -> None:
+        """Before the first step, take up what `gather` gave for each of `shards`, on these ranks or on others."""
+        for kind, shard in self.shards().items():
+            whole, stacked = read(kind), torch.zeros(self.ranks.count, len(shard))
+            for name, block in zip(self._shapes, self._blocks(stacked), strict=True):
+                block.copy_(pad(whole[name].flatten(), (0, block.numel() - whole[name].numel())).view_as(block))
+            shard.copy_(stacked[self.ranks.rank])
         if self._flat:
-            (shard,) = self.optimizer.param_groups[0]["params"]
-            flat = self.optimizer.ranks.concatenate(shard.detach())[: len(self._flat.weights)]
-            whole = dict(zip(self._members, self._flat.views(flat), strict=True))
+            self._zero.update_lp_params()
         else:
-            whole = {member: safe_get_full_fp32_param(member) for member in module.parameters()}
-        return {name: whole.get(tensor, tensor) for name, tensor in module.state_dict(keep_vars=True).items()}
+            self._zero.fp16_partitioned_groups_flat[0].copy_(self._master)
+        if loss_scaler.keys() == self.loss_scaler().keys():  # only fp16 scales its loss
+            vars(self._zero.loss_scaler).update(loss_scaler)
 
-    def save_checkpoint(self, folder: Path, tag: str) -> None:
-        self._engine.save_checkpoint(str(folder), tag)
+    def load_deepspeed_checkpoint(self, path: Path) -> None:
+        if self._engine.load_checkpoint(str(path.parent), path.name)[0] is None:
+            raise InputError(f"The checkpoint {path} is incomplete. Set overwrite=true to start afresh.")
 
-    def load_checkpoint(self, folder: Path, tag: str) -> None:
-        if self._engine.load_checkpoint(str(folder), tag)[0] is None:
-            raise InputError(f"The checkpoint {folder / tag} is incomplete. Set overwrite=true to start afresh.")
+    def _blocks(self, stacked: Tensor) -> Sequence[Tensor]:
+        """Where each parameter lies, with its padding, in all ranks' shards [ranks, shard]."""
+        if self._flat:
+            return stacked.flatten()[: sum(self._sizes)].split(self._sizes)
+        return stacked.split(self._sizes, dim=1)
 
 
-def _completed(ds_config: dict[str, Any], settings: TrainConfig, dtype: torch.dtype) -> dict[str, Any]:
+def _completed(ds_config: dict[str, Any], dtype: torch.dtype) -> dict[str, Any]:
     zero = dict(ds_config["zero_optimization"])
     if zero["stage"] == 3:
         zero["sub_group_size"] = 2**62  # the optimizer takes the whole shard at once
@@ -99,7 +146,6 @@ def _completed(ds_config: dict[str, Any], settings: TrainConfig, dtype: torch.dt
     return ds_config | {
         "zero_optimization": zero,
         "train_micro_batch_size_per_gpu": 1,  # only counted; batches are shared out by tokens
-        "gradient_accumulation_steps": settings.accumulation,
         # The losses are already divided by the global batch. Stage 3 can only average, which `step` undoes.
         "gradient_allreduce_op": "mean" if zero["stage"] == 3 else "sum",
         "gradient_clipping": 0.0,  # the optimizer clips, and skips a step whose gradient is not finite

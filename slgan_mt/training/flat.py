@@ -23,9 +23,9 @@ def aligned_size(parameter: Tensor) -> int:
 
 
 class FlatModel(nn.Module):
-    def __init__(self, model: Slgan, parameters: Sequence[nn.Parameter], accumulates: bool) -> None:
+    def __init__(self, model: Slgan, parameters: Sequence[nn.Parameter]) -> None:
         super().__init__()
-        self._members, self._accumulates = list(parameters), accumulates
+        self._members = list(parameters)
         self.__dict__["_model"] = model  # not a submodule, or DeepSpeed would find its parameters
         self.weights = nn.Parameter(parameters[0].new_zeros(sum(map(aligned_size, parameters))))
         for parameter, view in zip(parameters, self.views(self.weights.data), strict=True):
@@ -47,7 +47,7 @@ class FlatModel(nn.Module):
             for member, view in zip(self._members, self._gradient_views, strict=True):
                 member.register_hook(view.copy_)
         self._loss_scale = torch.ones((), device=device)
-        self.differentiate: Callable[[Batch[Ints]], Sequence[Tensor]] = (
+        self.differentiate: Callable[[Batch[Ints]], Tensor] = (
             Replayed(self._backpropagate, device)
             if graphs
             else lambda batch: self._backpropagate(to_device(batch, device))
@@ -56,29 +56,32 @@ class FlatModel(nn.Module):
     def get_model(self) -> Slgan:
         return self.__dict__["_model"]
 
-    def forward(self, batch: Batch[Ints], loss_scale: float) -> tuple[Tensor, Tensor]:
+    def forward(self, micro_batches: Sequence[Batch[Ints]], loss_scale: float) -> tuple[Tensor, Tensor]:
+        """A stand-in for the loss, and the summed measurements. Adding the gradients here leaves ZeRO one to reduce."""
         self._loss_scale.fill_(loss_scale)
-        loss, measures = self.differentiate(batch)
-        # ZeRO keeps the tensor that it is handed, and the next micro-batch would overwrite it.
-        return _Differentiated.apply(
-            self.weights, loss, self._gradient.clone() if self._accumulates else self._gradient
-        ), measures
+        measures, gradient = self.differentiate(micro_batches[0]).clone(), self._gradient
+        if len(micro_batches) > 1:
+            gradient = gradient.to(torch.float32, copy=True)
+            for batch in micro_batches[1:]:
+                measures += self.differentiate(batch)
+                gradient += self._gradient
+        return _Differentiated.apply(self.weights, gradient.to(self.weights.dtype)), measures
 
-    def _backpropagate(self, batch: Batch[Tensor]) -> tuple[Tensor, Tensor]:
+    def _backpropagate(self, batch: Batch[Tensor]) -> Tensor:
         loss, measures = self.get_model()(batch)
         gradients = torch.autograd.grad(loss, self._members, self._loss_scale, materialize_grads=True)
         torch._foreach_copy_(self._gradient_views, gradients)
-        return loss.detach(), measures
+        return measures
 
 
 class _Differentiated(torch.autograd.Function):
     """A loss whose gradient is already known, loss scale included."""
 
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
+    def forward(ctx: Any, weights: Tensor, gradient: Tensor) -> Tensor:
         ctx.gradient = gradient
-        return loss.clone()
+        return gradient.new_zeros((), dtype=torch.float32)
 
     @staticmethod
-    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.gradient.detach(), None, None  # autograd copies a gradient that anything else refers to
+    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None]:
+        return ctx.gradient.detach(), None  # autograd copies a gradient that anything else refers to

@@ -2,30 +2,47 @@
 
 import fcntl
 import json
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
+from os import truncate
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import yaml
+from safetensors import SafetensorError
 
-from slgan_mt.config import RunConfig, flat_settings
+from slgan_mt.config import RunConfig, as_yaml, flat_settings
 from slgan_mt.data.readers import checksum
+from slgan_mt.data.writers import replacing
 from slgan_mt.errors import InputError
+from slgan_mt.training.checkpoints import Checkpoint, Checkpoints
 
-CHECKPOINT_VERSION = 1
-_HARMLESS_TO_CHANGE = ("output", "overwrite", "train.checkpoint_minutes", "train.cuda_graphs", "train.log_every")
+# How a run is carried out, and not what it learns.
+_FREE = re.compile(
+    r"output|overwrite|amend"
+    r"|train\.(accumulation|micro_batch_tokens|cuda_graphs|log_every|checkpoint_\w+|keep_checkpoints)"
+)
+# These leave the model's shape and the batches as they are.
+_AMENDABLE = re.compile(
+    r"gan\.(lambda_|tau|alpha)|tasks\.[^.]+\.weight"
+    r"|train\.(epochs|patience|\w*lr|warmup|weight_decay|clip|dropout|precision|crf)"
+)
 
 
 class RunFolder:
     def __init__(self, config: RunConfig) -> None:
-        self.path, self._config = Path(config.output), config
-        self.model, self.tensorboard, self.checkpoints = (
-            self.path / name for name in ("model", "tensorboard", "checkpoints")
-        )
+        self.path, self.config = Path(config.output), config
+        self.model, self.tensorboard = self.path / "model", self.path / "tensorboard"
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
         self._settings, self._metrics = self.path / "config.yaml", self.path / "metrics.json"
         self._inputs = self.path / "slgan-inputs.json"  # also the sign that a run made this folder
-        self._results = [self._metrics, self.checkpoints, self.model, self.path / "model.partial", self.tensorboard]
+        self._launches = self.path / "launches.jsonl"
+        self._results = [self._metrics, self.checkpoints.path, self.model, self.tensorboard, self._launches]
+        self._lock: IO[str] | None = None
 
     def finished(self) -> dict[str, Any] | None:
         """The metrics, if this very run has finished. Raises rather than train over the results of another."""
@@ -33,89 +50,106 @@ class RunFolder:
             if foreign := [path for path in (self._settings, *self._results) if path.exists()]:
                 raise InputError(f"{foreign[0]} is in the way, and no run made it. Choose another output.")
             return None
-        if self._config.overwrite or not (self._metrics.exists() or self.model.exists() or self.last_checkpoint()):
+        done, resumable = self._metrics.exists(), bool(self.checkpoints.newest_first())
+        if self.config.overwrite or not (done or resumable or self.model.exists()):
             return None
         try:
-            change = self.first_change()
-        except (AttributeError, KeyError, OSError, json.JSONDecodeError, yaml.YAMLError) as error:
-            change = f"whose settings cannot be read ({error})"
-        if change:
-            raise InputError(f"{self.path} holds a run {change}. Choose another output, or set overwrite=true.")
-        return json.loads(self._metrics.read_bytes()) if self._metrics.exists() else None
+            change, lasting = self.first_change(), self.first_change(amended=True)
+        except (AttributeError, KeyError, OSError, TypeError, json.JSONDecodeError, yaml.YAMLError) as error:
+            change = lasting = f"whose settings cannot be read ({error})"
+        amendable = resumable and not (done or lasting)
+        if change and not (amendable and self.config.amend):
+            raise InputError(
+                f"{self.path} holds a run {lasting or change}. {'Set amend=true to go on with the change. ' * amendable}"
+                "For a new run, choose another output or set overwrite=true."
+            )
+        return json.loads(self._metrics.read_bytes()) if done else None
 
-    def begin(self) -> None:
+    def begin(self, launch: dict[str, Any]) -> Checkpoint | None:
         """Take the folder for this process, and clear it unless there is a checkpoint to go on from."""
-        try:
+        with self.writing():
             self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = self._inputs.open("a")
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another run is training in {self.path}. Choose another output.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write to the output {self.path}: {error}") from None
-        if self.finished():  # since this process first looked
-            raise InputError(f"Another run has just finished in {self.path}. Run this again to see its scores.")
-        if self._config.overwrite or not self.last_checkpoint():
-            for path in self._results:
-                _remove(path)
-        self.checkpoints.mkdir(exist_ok=True)
-        self._inputs.write_text(json.dumps(self._checksums(), indent=2))
-        settings = asdict(self._config) | {"overwrite": False}
-        self._settings.write_text(yaml.safe_dump(settings, allow_unicode=True, sort_keys=False), encoding="utf-8")
+            self._lock = (self.path / ".lock").open("a")
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"Another run is training in {self.path}. Choose another output.") from None
+            if self.finished():  # since this process first looked
+                raise InputError(f"Another run has just finished in {self.path}. Run this again to see its scores.")
+            checkpoint = None if self.config.overwrite else self.checkpoints.last_intact()
+            if checkpoint is None:
+                for path in self._results:
+                    _remove(path)
+            _write(self._inputs, json.dumps(self._checksums, indent=2))
+            _write(self._settings, as_yaml(self.config))
+            self.checkpoints.path.mkdir(exist_ok=True)
+            with self._launches.open("a") as file:
+                start = {"checkpoint": checkpoint and checkpoint.path.name, "settings": asdict(self.config)}
+                print(json.dumps(launch | start), file=file)
+        return checkpoint
 
     def finish(self, metrics: dict[str, Any]) -> None:
-        draft = self.checkpoints / "metrics.json"
-        draft.write_text(json.dumps(metrics, ensure_ascii=False, indent=2), encoding="utf-8")
-        draft.replace(self._metrics)
-        self.prune_checkpoints(keep=())
-        self._lock.close()
-
-    def last_checkpoint(self) -> str | None:
-        latest = self.checkpoints / "latest"  # DeepSpeed writes it once every shard is whole
-        return latest.read_text().strip() if latest.exists() else None
-
-    def write_progress(self, tag: str, progress: dict[str, Any]) -> None:
-        (self.checkpoints / tag).mkdir(exist_ok=True)
-        (self.checkpoints / tag / "progress.json").write_text(
-            json.dumps({"format_version": CHECKPOINT_VERSION} | progress)
-        )
-
-    def read_progress(self, tag: str) -> dict[str, Any]:
-        try:
-            progress = json.loads((self.checkpoints / tag / "progress.json").read_bytes())
-            if (version := progress.pop("format_version")) != CHECKPOINT_VERSION:
-                raise ValueError(f"its format version is {version}, and this slgan-mt reads {CHECKPOINT_VERSION}")
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot go on from {self.checkpoints / tag}: {error}") from None
-        return progress
-
-    def prune_checkpoints(self, keep: tuple[str, ...]) -> None:
-        for path in self.checkpoints.iterdir():
-            if path.name not in keep:
+        with self.writing():
+            _write(self._metrics, json.dumps(metrics, ensure_ascii=False, indent=2))
+            for path in self.checkpoints.path.iterdir():
                 _remove(path)
 
-    def first_change(self) -> str | None:
+    def release(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, SafetensorError) as error:
+            self.checkpoints.discard_draft()
+            raise InputError(
+                f"Cannot write to {self.path}: {error}. If the disk is full, free some of it or lower "
+                "train.keep_checkpoints. The same command goes on from the last checkpoint."
+            ) from None
+
+    def curves(self) -> dict[str, int]:
+        """How long each event file is."""
+        return {path.name: path.stat().st_size for path in self.tensorboard.glob("events.out.tfevents.*")}
+
+    def rewind_curves(self, earlier: dict[str, int]) -> None:
+        """Take back what was logged after a checkpoint, since those steps will be logged again."""
+        for name, size in self.curves().items():
+            if name not in earlier:
+                (self.tensorboard / name).unlink()
+            elif size > earlier[name]:
+                truncate(self.tensorboard / name, earlier[name])
+
+    def first_change(self, amended: bool = False) -> str | None:
+        """How the folder's run differs from this one; if `amended`, leaving out what `amend` allows."""
         saved = yaml.safe_load(self._settings.read_bytes())
-        if list(saved["tasks"]) != list(self._config.tasks):  # the heads are in this order
-            return f"with the tasks {', '.join(saved['tasks'])}, not {', '.join(self._config.tasks)}"
-        before = dict(flat_settings(saved))
-        now = dict(flat_settings(asdict(self._config)))
-        # A setting newer than the run is not a change, but a test set that it lacks is.
-        for key in [*before, *(key for key in now if key.startswith("tasks."))]:
-            if before.get(key) != now.get(key) and key not in _HARMLESS_TO_CHANGE and key not in self._files():
+        if list(saved["tasks"]) != list(self.config.tasks):  # the heads are in this order
+            return f"with the tasks {', '.join(saved['tasks'])}, not {', '.join(self.config.tasks)}"
+        before = dict(flat_settings(asdict(RunConfig()))) | dict(flat_settings(saved))  # a setting may be newer
+        now, files = dict(flat_settings(asdict(self.config))), self._files()
+        for key in before | now:
+            allowed = key in files or _FREE.fullmatch(key) or (amended and _AMENDABLE.fullmatch(key))
+            if before.get(key) != now.get(key) and not allowed:
                 return f"with {key}={before.get(key)}, not {now.get(key)}"
-        checksums = json.loads(self._inputs.read_bytes())
-        changed = [key for key, now in self._checksums().items() if checksums.get(key) != now]
-        return f"on other contents of {changed[0]} ({self._files()[changed[0]]})" if changed else None
+        recorded = json.loads(self._inputs.read_bytes())
+        changed = [key for key, contents in self._checksums.items() if recorded.get(key) != contents]
+        return f"on other contents of {changed[0]} ({files[changed[0]]})" if changed else None
 
     def _files(self) -> dict[str, str]:
         """The data files by setting. They are compared by content, so a run can move with its data."""
-        settings = flat_settings(asdict(self._config)["tasks"], "tasks.")
+        settings = flat_settings(asdict(self.config)["tasks"], "tasks.")
         return {key: path for key, path in settings if path and key.split(".")[2] in ("train", "dev", "test")}
 
+    @cached_property
     def _checksums(self) -> dict[str, str]:
-        tasks, unit = self._config.tasks, self._config.unit
+        tasks, unit = self.config.tasks, self.config.unit
         return {key: checksum(tasks[key.split(".")[1]].source(path, unit)) for key, path in self._files().items()}
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text)
 
 
 def _remove(path: Path) -> None:

@@ -1,7 +1,8 @@
-"""Add up the steps' measurements on the device, and read them without making the host wait for it."""
+"""Keep the steps' measurements on the device, and read them without making the host wait for it."""
 
 import time
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +14,29 @@ from slgan_mt.training.ranks import Ranks
 
 
 class Reading(NamedTuple):
-    """Sums over the steps since the last reading, and over all ranks."""
+    """The steps since the last reading, summed over all ranks."""
 
     step: int  # the last of them
     seconds: float
     lr_factor: float
     tokens: int
     labelled: NDArray[np.int64]  # [steps, tasks]: labelled units
-    measures: Tensor  # [tasks, MEASURES]
-    squared_norms: Tensor  # [parts], of the last step
+    measures: NDArray[np.float32]  # [steps, tasks, MEASURES]
+    squared_norms: NDArray[np.float32]  # [steps, parts]
+
+    @property
+    def taken(self) -> NDArray[np.bool_]:
+        """[steps]: whether the optimizer made its update."""
+        with np.errstate(over="ignore"):
+            return np.isfinite(self.squared_norms.sum(1))
+
+    def at_fault(self, tasks: Sequence[str], owners: Sequence[str]) -> list[list[str]]:
+        """For each skipped step, the tasks whose loss was not finite; failing that, whose gradient; failing that, all."""
+        losses, norms = ~np.isfinite(self.measures).all(2), ~np.isfinite(self.squared_norms)
+        return [
+            [] if taken else [*compress(tasks, loss)] or [*set(compress(owners, norm)) & set(tasks)] or [*tasks]
+            for taken, loss, norm in zip(self.taken, losses, norms, strict=True)
+        ]
 
 
 class Meter:
@@ -31,24 +46,21 @@ class Meter:
         self.restart()
 
     def restart(self) -> None:
-        self._since, self._tokens = time.perf_counter(), 0
-        self._measures: list[Tensor] = []
-        self._labelled: list[Sequence[int]] = []
+        self._since = time.perf_counter()
+        self._steps: list[tuple[Tensor, Tensor, int, Sequence[int]]] = []
 
-    def add(self, measures: Tensor, tokens: int, labelled: Sequence[int]) -> None:
-        self._measures.append(measures)
-        self._labelled.append(labelled)
-        self._tokens += tokens
+    def add(self, measures: Tensor, squared_norms: Tensor, tokens: int, labelled: Sequence[int]) -> None:
+        self._steps.append((measures, squared_norms, tokens, labelled))
 
-    def read(self, step: int, lr_factor: float, squared_norms: Tensor, wait: bool) -> list[Reading]:
-        """Send for the sums so far. Unless told to wait, return only the reading that the last call sent for."""
-        measures = self._ranks.sum(torch.stack(self._measures).sum(0))
-        copies = [tensor.to("cpu", non_blocking=True) for tensor in (measures, squared_norms)]
-        arrival = torch.cuda.current_stream().record_event() if measures.is_cuda else None
+    def read(self, step: int, lr_factor: float, wait: bool) -> list[Reading]:
+        """Send for the steps so far. Unless told to wait, return only the reading that the last call sent for."""
+        measures, squared_norms, tokens, labelled = zip(*self._steps, strict=True)
+        stacked = self._ranks.sum(torch.stack(measures)), torch.stack(squared_norms)
+        copies = [tensor.to("cpu", non_blocking=True).numpy() for tensor in stacked]
+        arrival = torch.cuda.current_stream().record_event() if stacked[0].is_cuda else None
         seconds = time.perf_counter() - self._since
-        reading = Reading(step, seconds, lr_factor, self._tokens, np.array(self._labelled), *copies)
         self.restart()
-        self._in_flight.append((reading, arrival))
+        self._in_flight.append((Reading(step, seconds, lr_factor, sum(tokens), np.array(labelled), *copies), arrival))
         ready = []
         while len(self._in_flight) > (0 if wait or arrival is None else 1):
             reading, arrival_then = self._in_flight.pop(0)

@@ -47,27 +47,39 @@ def divide_model(model: Slgan, settings: TrainConfig) -> list[Part]:
     return result
 
 
+def lr_factor(step: int, total: int, warmup: float) -> float:
+    """A linear rise and a linear fall, over steps counted from 0. No step has a rate of zero."""
+    rising = max(1, round(warmup * total))
+    return min((step + 1) / rising, (total - step) / (total - rising + 1))
+
+
 class ShardAdamW(torch.optim.Optimizer):
     def __init__(self, parameters: Iterable[Tensor], parts: Sequence[Part], clip: float, ranks: Ranks) -> None:
-        super().__init__(parameters, {"lr": 1.0})  # the schedule's factor on each part's rate
+        super().__init__(parameters, {"lr": 0.0})  # DeepSpeed wants one, but each part has its own
         self.parts, self.clip, self.ranks = parts, clip, ranks
-        self.squared_norms = torch.zeros(len(parts))  # of the last gradient, by part, before clipping
-        self._slices: list[slice] = []
+        self.owners = [part.owner for part in parts]
 
-    def place(self, sizes: Sequence[int], skipped: int = 0) -> None:
+    def place(self, sizes: Sequence[int], skipped: int, device: torch.device) -> None:
         """The parts are `sizes` long, end to end, and this rank's shard begins `skipped` elements in."""
         ends = [max(0, end - skipped) for end in accumulate(sizes)]
         self._slices = list(map(slice, [0, *ends], ends))
+        self._unknown_norms = torch.full((len(sizes),), torch.nan, device=device)
+
+    def prepare(self, step: int, lr_factor: float) -> None:
+        self._step, self._lr_factor = step + 1, lr_factor
+        # Of the gradient, by part, before clipping. DeepSpeed may itself skip a step that is not finite.
+        self.squared_norms = self._unknown_norms
+
+    def moments(self, weights: Tensor) -> dict[str, Tensor]:
+        state = self.state[weights]
+        if not state:
+            state.update(exp_avg=torch.zeros_like(weights), exp_avg_sq=torch.zeros_like(weights))
+        return {key: state[key] for key in ("exp_avg", "exp_avg_sq")}
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        (group,) = self.param_groups
-        (weights,) = group["params"]
-        state = self.state[weights]
-        if not state:
-            state.update(step=0, exp_avg=torch.zeros_like(weights), exp_avg_sq=torch.zeros_like(weights))
-        state["step"] += 1
-
+        (weights,) = self.param_groups[0]["params"]
+        mean, square = self.moments(weights).values()
         gradients = [weights.grad[part] for part in self._slices]
         self.squared_norms = self.ranks.sum(torch.stack([gradient @ gradient for gradient in gradients]))
         norm = self.squared_norms.sum().sqrt()
@@ -76,8 +88,8 @@ class ShardAdamW(torch.optim.Optimizer):
         for part, place, gradient in zip(self.parts, self._slices, gradients, strict=True):
             if len(gradient):
                 update(
-                    weights[place], gradient, state["exp_avg"][place], state["exp_avg_sq"][place], divisor,
-                    step=state["step"], lr=group["lr"] * part.lr, weight_decay=part.weight_decay,
+                    weights[place], gradient, mean[place], square[place], divisor,
+                    step=self._step, lr=self._lr_factor * part.lr, weight_decay=part.weight_decay,
                     betas=BETAS, eps=EPSILON,
                 )  # fmt: skip
 

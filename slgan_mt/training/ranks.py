@@ -35,8 +35,9 @@ class Ranks:
             keep_freed_memory()
         if local_count > 1 and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // local_count))
+        self.one_node = local_count == self.count
         if not distributed.is_initialized():
-            self._join(one_node=local_count == self.count)
+            self._join()
 
     def seed(self, seed: int, step: int) -> None:
         """Random numbers depend on the step and the rank alone, so a resumed run draws what it would have drawn."""
@@ -51,12 +52,19 @@ class Ranks:
         distributed.all_reduce(total)
         return total.to(values.device)
 
-    def concatenate(self, shard: Tensor) -> Tensor:
+    def largest(self, *numbers: int) -> list[int]:
         if self.count == 1:
-            return shard
+            return list(numbers)
+        result = torch.tensor(numbers, dtype=torch.int64, device=self.device)
+        distributed.all_reduce(result, distributed.ReduceOp.MAX)
+        return result.tolist()
+
+    def stack(self, shard: Tensor) -> Tensor:
+        if self.count == 1:
+            return shard[None]
         whole = torch.empty(self.count, len(shard), dtype=shard.dtype, device=self.device)
         distributed.all_gather(list(whole), shard.to(self.device))
-        return whole.flatten()
+        return whole
 
     def gather(self, value: Any) -> list[Any]:
         values = [value] * self.count
@@ -80,14 +88,14 @@ class Ranks:
         shares = self.gather([function(item) for item in items[self.rank :: self.count]])
         return [shares[index % self.count][index // self.count] for index in range(len(items))]
 
-    def _join(self, one_node: bool) -> None:
+    def _join(self) -> None:
         store: distributed.Store | None = None
-        if one_node:
+        if self.one_node:
             for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
                 os.environ.setdefault(variable, socket.if_indextoname(1))
         if self.count == 1:
             store = distributed.HashStore()
-        elif one_node and "TORCHELASTIC_RUN_ID" not in os.environ:
+        elif self.one_node and "TORCHELASTIC_RUN_ID" not in os.environ:
             # Left to itself the store listens on every interface, whatever address it is given.
             host, port = "127.0.0.1", int(os.environ["MASTER_PORT"])
             listener = socket.create_server((host, port)).detach() if self.first else None

@@ -1,14 +1,18 @@
 """A whole run, from settings to the closing table."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from slgan_mt import report
 from slgan_mt.config import RunConfig
 from slgan_mt.data.tasks import load_tasks
+from slgan_mt.errors import InputError
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.process import starting_up
+from slgan_mt.training.stopping import StopRequest
 
 # Called on every rank after each epoch, with the `epochs` of the metrics so far. True ends the run as an early stop.
 OnEpoch = Callable[[list[dict[str, Any]]], bool]
@@ -32,17 +36,36 @@ def train(config: RunConfig, ds_config: dict[str, Any], on_epoch: OnEpoch = lamb
 def _train(
     config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, speaks: bool, on_epoch: OnEpoch
 ) -> dict[str, Any]:
-    with starting_up():
-        tasks, notes = load_tasks(config)
+    with StopRequest() as stop, ExitStack() as stack:
+        stack.callback(folder.release)
+        with starting_up():
+            tasks, notes = load_tasks(config)
+            if speaks:
+                report.warn(notes)
+            # Imported late, so that a bad file or a finished run is reported without waiting for them.
+            from slgan_mt.training.peers import watching_peers
+            from slgan_mt.training.ranks import Ranks
+
+            ranks = Ranks()
+            stack.enter_context(watching_peers(ranks))
+            stack.enter_context(_explaining_lack_of_memory())
+            from slgan_mt.training.trainer import Trainer
+
+            trainer = Trainer(config, ds_config, tasks, folder, ranks)
         if speaks:
-            report.warn(notes)
-        # Imported late, so that a bad file or a finished run is reported without waiting for them.
-        from slgan_mt.training.ranks import Ranks
+            report.warn(trainer.examples.notes)
+        return trainer.run(stop, on_epoch)
 
-        ranks = Ranks()
-        from slgan_mt.training.trainer import Trainer
 
-        trainer = Trainer(config, ds_config, tasks, folder, ranks)
-    if speaks:
-        report.warn(trainer.examples.notes)
-    return trainer.run(on_epoch)
+@contextmanager
+def _explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # torch has a class for this on a GPU, but on a CPU only words.
+        if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
+            raise
+        raise InputError(
+            "Out of memory. Lower train.micro_batch_tokens (try 1024), or use --ds_config ds_configs/zero2_offload.json "
+            "or zero3.json. None changes what is learned, and the run goes on from its last checkpoint."
+        ) from None

@@ -1,50 +1,38 @@
 """The training loop: epochs of steps, dev scores, early stopping and checkpoints."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from contextlib import closing, nullcontext
 from statistics import fmean
 from typing import Any
 
 import torch
 
+from slgan_mt import report
 from slgan_mt.config import RunConfig
-from slgan_mt.data.batch import Batch, Shape, pack
-from slgan_mt.data.examples import Example, count_labelled, count_tokens
-from slgan_mt.data.sampling import balance
 from slgan_mt.data.tasks import Task
 from slgan_mt.data.units import Ints
 from slgan_mt.errors import InputError
 from slgan_mt.model.hardware import runs_kernels
-from slgan_mt.report import ProgressBar
-from slgan_mt.tagging.evaluation import Evaluation, Outcome, Scores, TestSet
-from slgan_mt.tagging.store import Weights, load_model, save_model
+from slgan_mt.tagging.card import model_card
+from slgan_mt.tagging.evaluation import Evaluation, TestSet
+from slgan_mt.tagging.store import Weights, save_model
 from slgan_mt.tagging.tagger import Tagger
+from slgan_mt.training import resuming
 from slgan_mt.training.assembly import assemble
+from slgan_mt.training.batching import Batcher
 from slgan_mt.training.board import Board
 from slgan_mt.training.engine import Engine
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.graphs import replayable
 from slgan_mt.training.meter import Meter
+from slgan_mt.training.optimizer import lr_factor
 from slgan_mt.training.preflight import check_fast_path
+from slgan_mt.training.progress import SKIPS_IN_A_ROW, Progress
+from slgan_mt.training.provenance import software
 from slgan_mt.training.ranks import Ranks
-
-
-@dataclass
-class Progress:
-    """What a checkpoint holds beside the engine's state. Batches and random numbers follow from the step."""
-
-    layout: str
-    step: int = 0
-    best_epoch: int = 0
-    best_dev: Scores = field(default_factory=dict)
-    epochs: list[dict[str, float]] = field(default_factory=list)
-
-
-def lr_factor(step: int, total: int, warmup: float) -> float:
-    """A linear rise and a linear fall, over steps counted from 0. No step has a rate of zero."""
-    rising = max(1, round(warmup * total))
-    return min((step + 1) / rising, (total - step) / (total - rising + 1))
+from slgan_mt.training.stopping import StopRequest
 
 
 class Trainer:
@@ -53,106 +41,90 @@ class Trainer:
     ) -> None:
         self.config, self.settings, self.tasks, self.folder, self.ranks = config, config.train, tasks, folder, ranks
         model, self.blueprint, self.examples = assemble(config, tasks)
+        self.batcher = Batcher(self.examples, list(self.blueprint.tasks.values()), config.train, ranks)
         self._graphs = ds_config["zero_optimization"]["stage"] < 3 and replayable(model, config.train, ranks.device)
-        first_epoch = self._batches(epoch=0)
         if runs_kernels(ranks.device):
-            batch = self._share(self.examples.take(first_epoch[0]))[0][0]
+            batch = self.batcher.share(self.batcher.epoch(0)[0], self._graphs).micro_batches[0]
             self._graphs = check_fast_path(model, batch, config.train, ranks.device, self._graphs)
         self.engine = Engine(model, config.train, ds_config, ranks, self._graphs)
         if self._graphs:  # smaller graphs fit in the memory of a larger one, but a larger one would take more
-            largest = max(first_epoch, key=lambda batch: self.examples.tokens[batch].sum())
-            self.engine.rehearse(self._share(self.examples.take(largest))[0][0])
+            largest = max(self.batcher.epoch(0), key=lambda batch: self.examples.tokens[batch].sum())
+            self.engine.rehearse(self.batcher.share(largest, fixed_shapes=True).micro_batches[0])
         self.dev = Evaluation(
             self.blueprint, {name: TestSet(name, task.dev) for name, task in tasks.items()}, ranks.device
         )
-        self.steps_per_epoch = len(first_epoch)
-        self.total_steps = self.steps_per_epoch * config.train.epochs
-        precision = str(self.engine.dtype).removeprefix("torch.")
-        self.progress = Progress(layout=f"ZeRO stage {self.engine.stage} on {ranks.count} rank(s) in {precision}")
+        self.total_steps = self.batcher.per_epoch * config.train.epochs
+        self.progress, self._meter = Progress(), Meter(ranks)
         self._best_weights: Weights = {}
-        self._meter = Meter(ranks)
+        self._launch = {"layout": self.engine.layout, "deepspeed": ds_config}
 
-    def run(self, on_epoch: Callable[[list[dict[str, Any]]], bool] = lambda epochs: False) -> dict[str, Any]:
+    def run(self, stop: StopRequest, on_epoch: Callable[[list[dict[str, Any]]], bool]) -> dict[str, Any]:
         """Train, save the model of the best epoch on dev, and return the run's metrics."""
-        self.ranks.on_first(self.folder.begin)
-        self._resume()
-        progress, owners = self.progress, [part.owner for part in self.engine.optimizer.parts]
-        self._board = Board(self.folder.tensorboard, self.config, owners, progress.step) if self.ranks.first else None
-        self._last_checkpoint = time.monotonic()
-        try:
-            with ProgressBar(self.total_steps, progress.step, progress.layout, shown=self.ranks.first) as self._bar:
+        ranks, folder = self.ranks, self.folder
+        if checkpoint := ranks.on_first(lambda: folder.begin(self._launch | software())):
+            self.progress, self._best_weights = resuming.restore(folder, checkpoint, self.engine, self.blueprint)
+        progress = self.progress
+        self._stop, stop.deferred = stop, True
+        self._saved_step, self._saved_time = progress.step, time.monotonic()
+        self._board = Board(folder, self.engine.optimizer.owners, progress.step) if ranks.first else None
+        with closing(self._board) if self._board else nullcontext():
+            with report.ProgressBar(self.total_steps, progress.step, self.engine.layout, ranks.first) as self._bar:
                 while len(progress.epochs) < min(self.settings.epochs, progress.best_epoch + self.settings.patience):
                     self._end_epoch(self._train_epoch())
                     if on_epoch(progress.epochs):
                         break
-        finally:
-            if self._board:
-                self._board.close()
-        self._save_best()
+            return self._finish()
 
-        tests = {key: TestSet(name, each) for name, task in self.tasks.items() for key, each in task.tests.items()}
-        test = self._evaluate(Evaluation(self.blueprint, tests, self.ranks.device), self._best_weights).scores
-        metrics = {"dev": progress.best_dev, "test": test, "best_epoch": progress.best_epoch, "epochs": progress.epochs}
-        if self.ranks.device.type == "cuda":
-            metrics["peak_gpu_bytes"] = torch.cuda.max_memory_reserved()
-        self.ranks.on_first(lambda: self.folder.finish(metrics))
-        return metrics
-
-    def step(self, examples: Sequence[Example]) -> None:
+    def step(self, batch: Ints) -> None:
         """One update on a global batch, of which this rank takes its share."""
-        micro_batches, labelled = self._share(examples)
-        self.ranks.seed(self.settings.seed, self.progress.step)
-        factor = lr_factor(self.progress.step, self.total_steps, self.settings.warmup)
-        self._meter.add(self.engine.step(micro_batches, factor), count_tokens(examples), labelled)
+        share, step = self.batcher.share(batch, self._graphs), self.progress.step
+        self.ranks.seed(self.settings.seed, step)
+        factor = lr_factor(step, self.total_steps, self.settings.warmup)
+        measures = self.engine.step(share.micro_batches, step, factor)
+        self._meter.add(measures, self.engine.optimizer.squared_norms, share.tokens, share.labelled)
         self.progress.step += 1
 
-    def _share(self, examples: Sequence[Example]) -> tuple[list[Batch[Ints]], list[int]]:
-        """This rank's micro-batches, and each task's labelled units in the whole batch."""
-        ranks, tag_sets = self.ranks, list(self.blueprint.tasks.values())
-        labelled = count_labelled(examples, len(tag_sets))
-        shares = balance(examples, ranks.count * self.settings.accumulation)[ranks.rank :: ranks.count]
-        shapes = [Shape.fitting(share, self.examples.longest) if self._graphs else None for share in shares]
-        return [pack(share, tag_sets, labelled, shape) for share, shape in zip(shares, shapes, strict=True)], labelled
-
-    def _batches(self, epoch: int) -> list[Ints]:
-        examples = self.examples.draw(self.settings.temperature, self.settings.seed, epoch)
-        size = self.settings.batch_size
-        return [examples[start : start + size] for start in range(0, len(examples), size)]
-
     def _train_epoch(self) -> dict[str, float]:
-        progress, began, epoch = self.progress, time.perf_counter(), len(self.progress.epochs)
-        remaining = self._batches(epoch)[progress.step - epoch * self.steps_per_epoch :]
-        # Writing the charts takes milliseconds, and so does a step on a GPU.
-        usual = 25 if self.ranks.device.type == "cuda" else min(25, 1 + self.total_steps // 150)
-        log_every = self.settings.log_every or usual
+        settings, progress, began, epoch = self.settings, self.progress, time.perf_counter(), len(self.progress.epochs)
+        remaining = self.batcher.epoch(epoch)[progress.step - epoch * self.batcher.per_epoch :]
+        # A step on a GPU takes milliseconds. So do writing the charts, and agreeing with other ranks.
+        on_gpu = self.ranks.device.type == "cuda"
+        log_every = settings.log_every or (25 if on_gpu else min(25, 1 + self.total_steps // 150))
+        agree_every = 10 if on_gpu and self.ranks.count > 1 else 1
         self._meter.restart()
         for batch in remaining:
-            self.step(self.examples.take(batch))
-            self._bar.advance(f"epoch {epoch + 1}/{self.settings.epochs}")
-            last = batch is remaining[-1]
-            if last or progress.step % log_every == 0:
-                due = self.ranks.gather(
-                    time.monotonic() - self._last_checkpoint >= 60 * self.settings.checkpoint_minutes
-                )[0]
-                self._log(wait=last or due)
-                if due:
-                    self._checkpoint()
+            self.step(batch)
+            self._bar.advance(f"epoch {epoch + 1}/{settings.epochs}")
+            last, signal = batch is remaining[-1], 0
+            due = progress.step % (settings.checkpoint_steps or math.inf) == 0
+            if last or progress.step % agree_every == 0:
+                overdue = time.monotonic() - self._saved_time >= 60 * settings.checkpoint_minutes
+                signal, due = self.ranks.largest(self._stop.signal, due or overdue)
+            if (wait := bool(last or due or signal)) or progress.step % log_every == 0:
+                self._log(wait)
+            if signal:
+                self._halt(signal)
+            if due:
+                self._checkpoint()
         return {"sentences": sum(map(len, remaining)), "seconds": time.perf_counter() - began}
 
     def _log(self, wait: bool) -> None:
-        step = self.progress.step
-        factor = lr_factor(step - 1, self.total_steps, self.settings.warmup)
-        for reading in self._meter.read(step, factor, self.engine.optimizer.squared_norms, wait):
-            if not reading.measures.isfinite().all():
-                raise InputError(
-                    f"The loss is not finite by step {reading.step}. Lower train.lr, or set train.precision=fp32."
-                )
+        step, owners = self.progress.step, self.engine.optimizer.owners
+        for reading in self._meter.read(step, lr_factor(step - 1, self.total_steps, self.settings.warmup), wait):
+            hopeless = self.progress.count_skips(reading.at_fault(list(self.tasks), owners))
             if self._board:
-                self._board.training(reading)
+                self._board.training(reading, self.progress.skipped)
+            if hopeless:
+                self._save_best()
+                kept = f" {self.folder.model} holds the best epoch's model." * bool(self._best_weights)
+                raise InputError(
+                    f"By step {reading.step} the loss or gradient of {', '.join(hopeless)} was not finite "
+                    f"{SKIPS_IN_A_ROW} times in a row. Lower train.lr, or set train.precision=fp32.{kept}"
+                )
 
     def _end_epoch(self, timing: dict[str, float]) -> None:
-        progress, weights = self.progress, self.engine.weights(self.engine.model.generator)
-        outcome = self._evaluate(self.dev, weights)
+        progress, weights = self.progress, self.engine.weights("generator.")
+        outcome = self.dev.run(self._tagger(weights), self._spread)
         mean = fmean(scores["f1"] for scores in outcome.scores.values())
         # A model that has yet to score is not stopped early.
         improved = all(mean > past["dev_mean"] or past["dev_mean"] == 0 for past in progress.epochs)
@@ -165,32 +137,52 @@ class Trainer:
         if self._board:
             self._board.dev(self.dev, outcome, mean, progress.step)
 
-    def _evaluate(self, evaluation: Evaluation, weights: Weights) -> Outcome:
-        """On a plain copy of the generator: it is what gets saved, and ZeRO-3's hooks have no part in it."""
-        return evaluation.run(Tagger(self.blueprint, weights, self.ranks.device, self.engine.dtype), self.ranks.spread)
+    def _finish(self) -> dict[str, Any]:
+        progress, blueprint, tagger = self.progress, self.blueprint, self._tagger(self._best_weights)
+        if progress.skipped == progress.step:
+            raise InputError(f"The loss or gradient of {', '.join(progress.skipped_lately[-1])} was never finite.")
+        blueprint.temperatures = self.dev.fit_temperatures(tagger, self._spread)
+        tests = {key: TestSet(name, each) for name, task in self.tasks.items() for key, each in task.tests.items()}
+        test = Evaluation(blueprint, tests, self.ranks.device).run(tagger, self._spread).scores
+        metrics = {"dev": progress.best_dev, "test": test, "best_epoch": progress.best_epoch, "epochs": progress.epochs}
+        metrics["skipped_steps"] = progress.skipped
+        if self.ranks.device.type == "cuda":
+            metrics["peak_gpu_bytes"] = torch.cuda.max_memory_reserved()
+        sizes = {name: len(task.train) for name, task in self.tasks.items()}
+        blueprint.card = model_card(self.config, blueprint, metrics, sizes)
+        self._save_best()
+        self.ranks.on_first(lambda: (self._board and self._board.flush(), self.folder.finish(metrics)))
+        return metrics
+
+    def _tagger(self, weights: Weights) -> Tagger:
+        """A plain copy of the generator: it is what gets saved, and ZeRO-3's hooks have no part in it."""
+        return Tagger(self.blueprint, weights, self.ranks.device, self.engine.dtype)
+
+    def _spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Scoring can outlast the seconds between a signal and the kill, so it is given up."""
+        results = self.ranks.spread(lambda item: None if self._stop.signal else function(item), items)
+        if signal := self.ranks.largest(self._stop.signal)[0]:
+            self._halt(signal)
+        return results
 
     def _save_best(self) -> None:
+        def save() -> None:
+            with self.folder.writing():
+                save_model(self.folder.model, self.blueprint, self._best_weights)
+
         if self._best_weights:
-            self.ranks.on_first(lambda: save_model(self.folder.model, self.blueprint, self._best_weights))
+            self.ranks.on_first(save)
 
     def _checkpoint(self) -> None:
-        tag = f"step-{self.progress.step}"  # always a new one: DeepSpeed writes shards in place
-        self._save_best()
-        self.ranks.on_first(lambda: self.folder.write_progress(tag, asdict(self.progress)))
-        self.engine.save_checkpoint(self.folder.checkpoints, tag)
-        self.ranks.on_first(lambda: self.folder.prune_checkpoints(keep=(tag, "latest")))
-        self._last_checkpoint = time.monotonic()
+        if self.progress.step > self._saved_step:
+            self.ranks.on_first(lambda: self._board and self._board.flush())
+            resuming.save(self.folder, self.engine, self.blueprint, self.progress, self._best_weights)
+            self._save_best()
+        self._saved_step, self._saved_time = self.progress.step, time.monotonic()
         self._meter.restart()
 
-    def _resume(self) -> None:
-        if tag := self.folder.last_checkpoint():
-            saved = Progress(**self.folder.read_progress(tag))
-            if saved.layout != self.progress.layout:
-                raise InputError(
-                    f"The checkpoint in {self.folder.path} is for {saved.layout}, not {self.progress.layout}. "
-                    "Launch it the same way, or set overwrite=true."
-                )
-            self.engine.load_checkpoint(self.folder.checkpoints, tag)
-            self.progress = saved
-            if saved.best_epoch:
-                self._best_weights = load_model(self.folder.model)[1]
+    def _halt(self, signal: int) -> None:
+        self._checkpoint()
+        message = f"Stopped with a checkpoint at step {self.progress.step}. The same command goes on from there."
+        self.ranks.on_first(lambda: report.say(message))
+        raise SystemExit(128 + signal)

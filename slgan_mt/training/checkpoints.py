@@ -1,0 +1,100 @@
+"""The checkpoints of a run, as folders that appear whole or not at all. docs/resuming.md has the format."""
+
+import json
+import os
+import shutil
+from hashlib import file_digest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128
+
+from slgan_mt import report
+from slgan_mt.errors import InputError
+
+FORMAT_VERSION = 2
+
+
+class Checkpoint(NamedTuple):
+    path: Path
+    version: int
+    contents: dict[str, Any]
+
+
+class Checkpoints:
+    def __init__(self, path: Path) -> None:
+        self.path, self.draft = path, path / "partial"
+
+    def newest_first(self) -> list[Path]:
+        return sorted((path for path in self.path.glob("step-*") if path.name[5:].isdecimal()), key=_step, reverse=True)
+
+    def last_intact(self) -> Checkpoint | None:
+        faults: list[str] = []
+        for path in self.newest_first():
+            try:
+                checkpoint = _verified(path)
+            except InputError:
+                raise
+            except (KeyError, OSError, TypeError, ValueError) as error:
+                faults.append(f"The checkpoint {path} is damaged: {error}.")
+            else:
+                report.warn(f"{fault} Going on from {path.name} instead." for fault in faults)
+                return checkpoint
+        if faults:
+            raise InputError(f"{faults[0]} No other is whole. Restore one, or set overwrite=true to start afresh.")
+        return None
+
+    def discard_draft(self) -> None:
+        shutil.rmtree(self.draft, ignore_errors=True)
+
+    def commit(self, step: int, contents: dict[str, Any], keep: int) -> None:
+        """Make the draft a checkpoint, and only then remove old ones."""
+        (self.draft / "progress.json").write_text(json.dumps({"format_version": FORMAT_VERSION} | contents))
+        checksums = {path.name: _checksum(path) for path in self.draft.iterdir()}
+        (self.draft / "checksums.json").write_text(json.dumps(checksums))
+        for path in (*self.draft.iterdir(), self.draft):
+            _flush(path)
+        for path in self.newest_first():
+            if _step(path) >= step:  # found damaged
+                self._remove(path)
+        self.draft.rename(self.path / f"step-{step}")
+        _flush(self.path)
+        for path in self.newest_first()[keep:]:
+            self._remove(path)
+
+    def _remove(self, path: Path) -> None:
+        """Out of sight first, or a kill would leave half a checkpoint."""
+        shutil.rmtree(self.path / "removed", ignore_errors=True)
+        shutil.rmtree(path.rename(self.path / "removed"))
+
+
+def _verified(path: Path) -> Checkpoint:
+    contents = json.loads((path / "progress.json").read_bytes())
+    version = contents.pop("format_version")
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and this slgan-mt reads up to {FORMAT_VERSION}. Upgrade it.")
+    if version == 1:  # DeepSpeed's own, which it names in `latest` once every shard is written
+        if (path.parent / "latest").read_text().strip() != path.name:
+            raise ValueError("it was not finished")
+    else:
+        for name, checksum in json.loads((path / "checksums.json").read_bytes()).items():
+            if _checksum(path / name) != checksum:
+                raise ValueError(f"{name} has changed since it was written")
+    return Checkpoint(path, version, contents)
+
+
+def _step(path: Path) -> int:
+    return int(path.name.removeprefix("step-"))
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

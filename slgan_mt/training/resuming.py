@@ -1,0 +1,70 @@
+"""Move a run's state between its ranks and a checkpoint. Tensors are whole there, so any ranks can take them up."""
+
+from dataclasses import asdict
+from functools import partial
+from hashlib import sha256
+
+from safetensors.torch import load_file, save_file
+
+from slgan_mt.errors import InputError
+from slgan_mt.tagging.store import Blueprint, Weights, load_model
+from slgan_mt.training.checkpoints import Checkpoint
+from slgan_mt.training.engine import Engine
+from slgan_mt.training.folder import RunFolder
+from slgan_mt.training.progress import Progress
+
+
+def save(folder: RunFolder, engine: Engine, blueprint: Blueprint, progress: Progress, best: Weights) -> None:
+    checkpoints = folder.checkpoints
+
+    def write(name: str, tensors: Weights) -> None:
+        with folder.writing():
+            checkpoints.draft.mkdir(exist_ok=True)
+            save_file(tensors, checkpoints.draft / f"{name}.safetensors")
+
+    def commit() -> None:
+        contents = {"loss_scaler": engine.loss_scaler(), "encoder": _signature(blueprint), "progress": asdict(progress)}
+        with folder.writing():
+            checkpoints.commit(
+                progress.step, contents | {"curves": folder.curves()}, folder.config.train.keep_checkpoints
+            )
+
+    engine.ranks.on_first(checkpoints.discard_draft)
+    for name, shard in engine.shards().items():  # one at a time, to spare memory
+        engine.ranks.on_first(partial(write, name, engine.gather(shard)))
+    engine.ranks.on_first(partial(write, "best", best))
+    engine.ranks.on_first(commit)
+
+
+def restore(
+    folder: RunFolder, checkpoint: Checkpoint, engine: Engine, blueprint: Blueprint
+) -> tuple[Progress, Weights]:
+    """Returns the progress, and the generator's weights at the best epoch."""
+    path, version, contents = checkpoint
+    if version == 1:
+        return _restore_format_1(folder, checkpoint, engine)
+    if contents["encoder"] != _signature(blueprint):
+        raise InputError(f"The encoder is not the one that {path} was trained with. Restore it, or set overwrite=true.")
+    engine.restore(lambda name: load_file(path / f"{name}.safetensors"), contents["loss_scaler"])
+    engine.ranks.on_first(lambda: folder.rewind_curves(contents["curves"]))
+    # Copied, or the mapping would keep the file on disk after its checkpoint is removed.
+    best = {name: weight.to(engine.device, copy=True) for name, weight in load_file(path / "best.safetensors").items()}
+    return Progress(**contents["progress"]), best
+
+
+def _restore_format_1(folder: RunFolder, checkpoint: Checkpoint, engine: Engine) -> tuple[Progress, Weights]:
+    """DeepSpeed's shards, which only the layout that wrote them can read."""
+    contents = dict(checkpoint.contents)
+    if (layout := contents.pop("layout")) != engine.layout:
+        raise InputError(
+            f"{checkpoint.path} is in format 1, for {layout} and not {engine.layout}. Launch it that way once "
+            "and stop it with Ctrl-C; the checkpoint that it then saves suits any launch."
+        )
+    engine.load_deepspeed_checkpoint(checkpoint.path)
+    return Progress(**contents), load_model(folder.model)[1] if contents["best_epoch"] else {}
+
+
+def _signature(blueprint: Blueprint) -> str:
+    """The settings name the encoder, but what goes by that name can change."""
+    vocabulary = sorted(blueprint.speller.tokenizer.get_vocab().items())
+    return sha256(ascii([blueprint.encoder.get("packed"), vocabulary]).encode()).hexdigest()
