@@ -102,7 +102,8 @@ def test_evaluate_repeats_the_runs_scores(trained, capsys, task):
     status, output, _ = slgan(
         capsys, "evaluate", trained.folder / "model", SAMPLE / "test.conll", "--task", task, "--json"
     )
-    assert (status, json.loads(output)) == (0, json.loads((trained.folder / "metrics.json").read_bytes())["test"][task])
+    expected = json.loads((trained.folder / "metrics.json").read_bytes())["test"][task]
+    assert status == 0 and json.loads(output).items() >= expected.items()
 
 
 def test_commands_name_the_cause_without_a_traceback(trained, capsys, tmp_path):
@@ -216,7 +217,7 @@ def test_early_stopping_keeps_the_best_epoch(run, tmp_path, monkeypatch, capsys)
     means = [epoch["dev_mean"] for epoch in metrics["epochs"]]
     assert (metrics["best_epoch"], len(means), max(means)) == (3, 5, means[2])
     output = slgan(capsys, "evaluate", tmp_path / "run", SAMPLE / "dev.conll", "--task", "ws", "--json")[1]
-    assert json.loads(output) == metrics["dev"]["ws"]
+    assert json.loads(output).items() >= metrics["dev"]["ws"].items()
     assert not any("discriminator" in tag for tag in events(tmp_path / "run").Tags()["scalars"])
 
 

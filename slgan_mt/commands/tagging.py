@@ -1,50 +1,166 @@
 """The subcommands that use a trained model."""
 
+import json
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterable
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from slgan_mt import report
-from slgan_mt.commands.options import AsJson, Encoding, FileFormat, TagColumn
-from slgan_mt.config import Precision
+from slgan_mt.commands.options import AsJson, Encoding, Reading, reading_options
+from slgan_mt.config import Precision, load_config
 from slgan_mt.data.sentence import Source
 from slgan_mt.errors import InputError
+from slgan_mt.training.process import starting_up
+
+if TYPE_CHECKING:
+    from slgan_mt.tagging.evaluation import TestSet
+    from slgan_mt.tagging.store import Blueprint
+    from slgan_mt.tagging.tagger import Tagger
 
 app = Typer()
 
-Model = Annotated[Path, Argument(help="A model's folder, or its run's.")]
+Model = Annotated[str, Argument(help="A model's folder, its run's, or a hub name.")]
+Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. A GPU, if there is one.")]
+Output = Literal["jsonl", "conllu", "conll", "text", "html"]
 
 
 @app.command()
+def predict(
+    model: Model,
+    file: Annotated[Path | None, Argument(help="A text a line, or .jsonl. Standard input if left out.")] = None,
+    output: Annotated[Path | None, Option(help="Standard output if left out.")] = None,
+    to: Annotated[Output | None, Option(help="jsonl, unless the output ends in .conllu, .conll or .html.")] = None,
+    task: Annotated[list[str] | None, Option(help="Use this task in place of the first of its kind.")] = None,
+    dictionary: Annotated[Path | None, Option(help="Words to force: word, POS and entity label, tab-parted.")] = None,
+    words: Annotated[bool, Option("--words", help="Keep the input's words, which whitespace parts.")] = False,
+    encoding: Encoding = "utf-8",
+    precision: Precision = "auto",
+    device: Device = None,
+) -> None:
+    """Tag raw text."""
+    file = None if file == Path("-") else file
+    _check_output(output, file, dictionary)
+    tagger = _load(model, device, precision).using(task or (), dictionary or ())
+    from slgan_mt.tagging import prediction
+
+    texts = prediction.read_texts(file, encoding, words, tagger.blueprint.unit)
+    typed = not file and sys.stdin.isatty()
+    results = (tagger([text])[0] for text in texts) if typed else tagger.stream(texts)
+    _write(prediction.written(results, to or prediction.format_of(output), tagger, words), output)
+
+
+@app.command()
+@reading_options
 def evaluate(
     model: Model,
     file: Path,
     task: Annotated[str, Option(help="The name of one of the model's tasks.")],
+    reading: Reading,
     as_json: AsJson = False,
-    file_format: FileFormat = None,
-    column: TagColumn = None,
-    encoding: Encoding = "utf-8",
-    join: Annotated[str | None, Option(help="What stands between tokens where the file has no raw text.")] = None,
+    html: Annotated[Path | None, Option(help="Draw the mistakes on this page.")] = None,
     precision: Precision = "auto",
+    device: Device = None,
 ) -> None:
-    """Score a model on a labelled file. Column and join default to those that the task was trained with."""
-    with redirect_stdout(sys.stderr):
-        from slgan_mt.data.tasks import read_labelled
-        from slgan_mt.tagging.evaluation import Evaluation, TestSet
+    """Score a model on a labelled file, which is read as the task's training files were unless told otherwise."""
+    _check_output(html, file)
+    tagger = _load(model, device, precision)
+    from slgan_mt.tagging import mistakes
+    from slgan_mt.tagging.calibration import calibration_error
+    from slgan_mt.tagging.evaluation import Evaluation
+    from slgan_mt.tagging.page import page
+
+    blueprint, test_set = tagger.blueprint, _test_set(tagger.blueprint, task, file, reading)
+    evaluation, kind = Evaluation(blueprint, {task: test_set}, tagger.device), blueprint.tasks[task].kind
+    outcome = evaluation.run(tagger, temperatures=[blueprint.temperatures.get(task, 1.0)])
+    result, predicted, notes = outcome.scores[task], outcome.predicted[task], []
+    probabilities, right = evaluation.verdicts(outcome, task)
+    if len(right):
+        result["calibration_error"] = calibration_error(probabilities[0], right)
+        notes.append(f"Calibration error: {100 * result['calibration_error']:.2f}")
+    result["confusions"] = mistakes.confusions(test_set.sentences, predicted, kind)
+    if result["confusions"]:
+        notes += ["Commonest confusions, gold → predicted:", *map(mistakes.describe, result["confusions"])]
+    report.scores(result, as_json)
+    if not as_json:
+        print(*map(report.printable, notes), sep="\n")
+    if html:
+        drawn = mistakes.drawn(test_set.sentences, predicted, outcome.probabilities[task], kind)
+        notes = [f"F1: {100 * result['f1']:.2f}", *notes, "Red marks a span that the other line lacks."]
+        _write(page(f"Mistakes of {task} on {file.name}", drawn, notes), html)
+
+
+@app.command()
+def export(
+    model: Model,
+    output: Annotated[Path, Argument(help="The folder to write.")],
+    int8: Annotated[bool, Option("--int8", help="Quantise the encoder, for speed.")] = False,
+    dev: Annotated[
+        list[str] | None, Option(metavar="TASK=FILE", help="Where to measure F1. The run's dev sets if left out.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model for ONNX Runtime, and report how its F1 changes."""
+    if malformed := [each for each in dev or () if "=" not in each]:
+        raise InputError(f"Cannot read --dev {malformed[0]}: write TASK=FILE.")
+    from slgan_mt.tagging.export import export_model
+    from slgan_mt.tagging.store import load_model
+
+    blueprint, weights = load_model(model)
+    files = dict(each.split("=", 1) for each in dev or ())
+    test_sets = {task: _test_set(blueprint, task, Path(file), {}) for task, file in files.items()}
+    changes = export_model(blueprint, weights, output, int8, test_sets or _run_dev_sets(Path(model), blueprint))
+    if as_json:
+        print(json.dumps(changes))
+    else:
+        for task, each in changes.items():
+            before, after, change = (100 * value for value in each.values())
+            print(report.printable(f"{task}: dev F1 {before:.2f} → {after:.2f} ({change:+.2f})"))
+    report.say(f"Model: {output}")
+
+
+def _load(model: str, device: str | None, precision: str) -> "Tagger":
+    with starting_up(), redirect_stdout(sys.stderr):
         from slgan_mt.tagging.tagger import Tagger
 
-        tagger = Tagger.from_pretrained(model, precision=precision)
-        blueprint = tagger.blueprint
-        if task not in blueprint.tasks:
-            raise InputError(f"{model} has no task {task!r}. Its tasks are {', '.join(blueprint.tasks)}.")
-        column = column or blueprint.reading[task]["column"]
-        join = blueprint.reading[task]["join"] if join is None else join
-        corpus = read_labelled(
-            Source(file, blueprint.tasks[task].kind, blueprint.unit, file_format, column, encoding, join)
-        )
-        report.warn(corpus.notes)
-        outcome = Evaluation(blueprint, {task: TestSet(task, corpus.sentences)}, tagger.device).run(tagger)
-    report.scores(outcome.scores[task], as_json)
+        return Tagger.from_pretrained(model, device, precision)
+
+
+def _test_set(blueprint: "Blueprint", task: str, file: Path, reading: Reading) -> "TestSet":
+    from slgan_mt.data.tasks import read_labelled
+    from slgan_mt.tagging.evaluation import TestSet
+
+    corpus = read_labelled(Source(file, blueprint.tags(task).kind, blueprint.unit, **blueprint.reading[task] | reading))
+    report.warn(corpus.notes)
+    return TestSet(task, corpus.sentences)
+
+
+def _run_dev_sets(model: Path, blueprint: "Blueprint") -> dict[str, "TestSet"]:
+    """A model names no file, but the run that it lies in does."""
+    from slgan_mt.data.tasks import load_tasks
+    from slgan_mt.tagging.evaluation import TestSet
+
+    run = model.parent if model.name == "model" else model
+    try:
+        tasks = load_tasks(load_config(run / "config.yaml"))[0]
+    except InputError as error:
+        report.warn([f"The change in F1 is not measured. Name dev files with --dev TASK=FILE. ({error})"])
+        return {}
+    return {name: TestSet(name, task.dev) for name, task in tasks.items() if name in blueprint.tasks}
+
+
+def _check_output(output: Path | None, *inputs: Path | None) -> None:
+    if output and output.is_file() and any(each and each.exists() and output.samefile(each) for each in inputs):
+        raise InputError(f"{output} is also an input, and would be lost. Choose another output.")
+
+
+def _write(pieces: Iterable[str], output: Path | None) -> None:
+    from slgan_mt.data.writers import replacing
+
+    with replacing(output) if output else nullcontext(sys.stdout) as file:
+        # A lone surrogate becomes its escape, which is how JSON writes one.
+        file.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=not output)  # type: ignore[attr-defined]
+        file.writelines(pieces)

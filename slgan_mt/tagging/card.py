@@ -35,7 +35,7 @@ def model_card(config: RunConfig, blueprint: Blueprint, metrics: Mapping[str, An
     settings = [
         (key, _without_folders(value))
         for key, value in flat_settings(asdict(config))
-        if value is not None and key not in ("output", "overwrite")
+        if value is not None and key not in ("output", "overwrite", "encoder" if config.start_from else "")
     ]
     return "".join(
         [

@@ -11,8 +11,7 @@ from slgan_mt.data.examples import View, build_examples
 from slgan_mt.data.sampling import by_token_budget
 from slgan_mt.data.sentence import Sentence, Span
 from slgan_mt.data.units import Ints
-from slgan_mt.scoring import _without_untagged_words as without_untagged_words
-from slgan_mt.scoring import score
+from slgan_mt.scoring import scorable, score
 from slgan_mt.tagging.calibration import TEMPERATURES, Bools, Floats, best_temperature
 from slgan_mt.tagging.network import token_budget
 from slgan_mt.tagging.store import Blueprint
@@ -79,8 +78,7 @@ class Evaluation:
         task, sentences = self.test_sets[name]
         probabilities, right = [], []
         for sentence, spans, rows in zip(sentences, outcome.predicted[name], outcome.probabilities[name], strict=True):
-            is_pos = self._blueprint.tasks[task].kind == "pos"
-            counted, gold = set(without_untagged_words(spans, sentence) if is_pos else spans), set(sentence.spans or ())
+            counted, gold = set(scorable(spans, sentence, self._blueprint.tasks[task].kind)), set(sentence.known)
             probabilities += [row for span, row in zip(spans, rows, strict=True) if span in counted]
             right += [span in gold for span in spans if span in counted]
         return np.array(probabilities).T, np.array(right, dtype=np.bool_)

@@ -1,29 +1,24 @@
-"""The packed encoder and the heads as an ONNX graph, in ONNX Runtime's fused operators.
-
-Like the encoder, it takes a flat batch and computes nothing for padding: `pieces` and `positions` [tokens] and the
-windows' `lengths` give `logits` [tokens, tags of every task].
-"""
+"""Save a model for ONNX Runtime, with what that does to its scores."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-from onnx import TensorProto, helper, numpy_helper
-from torch import Tensor
+import torch
 
 from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import EncoderSizes
-from slgan_mt.tagging.store import Blueprint, Graph, Weights
+from slgan_mt.tagging.card import section
+from slgan_mt.tagging.evaluation import Evaluation, TestSet
+from slgan_mt.tagging.graph import GraphWriter
+from slgan_mt.tagging.store import Blueprint, Graph, Weights, check_destination, save_model
+from slgan_mt.tagging.tagger import Tagger
 
-_RUNTIME = "com.microsoft"
-_MOST_BYTES = 2**31 - 2**24  # of one protobuf message, less room for the nodes
-# Without VNNI, x86 adds two products of a byte and a weight in 16 bits, which larger weights would overflow.
-_LARGEST_WEIGHT = 63
 
-
-def exported(blueprint: Blueprint, weights: Weights, int8: bool) -> tuple[Blueprint, Weights]:
+def export_model(
+    blueprint: Blueprint, weights: Weights, folder: Path, int8: bool, dev: Mapping[str, TestSet]
+) -> dict[str, dict[str, float]]:
+    """Returns each dev set's F1 in torch's fp32, its F1 as exported, and the change."""
     if blueprint.graph:
         raise InputError("The model is an export already. Export the trained model instead.")
     if "packed" not in blueprint.encoder:
@@ -31,91 +26,19 @@ def exported(blueprint: Blueprint, weights: Weights, int8: bool) -> tuple[Bluepr
             f"The model's encoder is of the type {blueprint.encoder['padded']['model_type']}, which runs only in "
             "torch. BERT, RoBERTa, XLM-R and ELECTRA can be exported."
         )
-    writer = _Writer(weights, EncoderSizes(**blueprint.encoder["packed"]), int8)
-    graph = Graph("int8" if int8 else "fp32", writer.model(len(blueprint.tasks)))
-    return replace(blueprint, graph=graph), {name: weight for name, weight in weights.items() if ".crf." in name}
+    check_destination(folder, exported=True)
+    cpu = torch.device("cpu")
+    trained = Tagger(blueprint, weights, cpu, torch.float32)
+    onnx = GraphWriter(weights, EncoderSizes(**blueprint.encoder["packed"]), int8).model(len(blueprint.tasks))
+    graph = Graph("int8" if int8 else "fp32", onnx)
+    crfs = {name: weight for name, weight in weights.items() if ".crf." in name}
+    exported = Tagger(replace(blueprint, graph=graph), crfs, cpu, torch.float32)
 
-
-class _Writer:
-    def __init__(self, weights: Mapping[str, Tensor], sizes: EncoderSizes, int8: bool) -> None:
-        self._weights = {name: weight.float().numpy() for name, weight in weights.items()}
-        self._sizes, self._int8 = sizes, int8
-        self._names = map("v{}".format, count())
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-
-    def model(self, tasks: int) -> bytes:
-        features = self._encoder()
-        hidden = [self._node("Relu", self._linear(features, f"heads.{task}.hidden")) for task in range(tasks)]
-        logits = [self._linear(hidden[task], f"heads.{task}.output") for task in range(tasks)]
-        self._nodes.append(helper.make_node("Concat", logits, ["logits"], axis=1))
-        if sum(len(constant.raw_data) for constant in self._constants) > _MOST_BYTES:
-            raise InputError("The model would be over ONNX's limit of 2 GB." + " Try --int8." * (not self._int8))
-        shapes = {"pieces": "tokens", "positions": "tokens", "lengths": "windows"}
-        inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, [size]) for name, size in shapes.items()]
-        graph = helper.make_graph(self._nodes, "slgan", inputs, [_matrix("logits")], self._constants)
-        opsets = [helper.make_opsetid("", 18), helper.make_opsetid(_RUNTIME, 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
-
-    def _encoder(self) -> str:
-        embeddings = [
-            self._node("Gather", self._weights[f"encoder.{name}.weight"], name) for name in ("pieces", "positions")
-        ]
-        hidden = self._norm(embeddings[0], embeddings[1], "encoder.norm")
-        if self._sizes.embedding != self._sizes.width:
-            hidden = self._linear(hidden, "encoder.widen")
-        for number in range(self._sizes.layers):
-            qkv, mix, up, down = (f"encoder.layers.{number}.{part}" for part in ("qkv", "mix", "up", "down"))
-            context = self._attention(self._product(hidden, qkv), self._bias(qkv))
-            hidden = self._norm(self._product(context, mix), hidden, f"{mix}_norm", self._bias(mix))
-            inner = self._node("BiasGelu", self._product(hidden, up), self._bias(up), domain=_RUNTIME)
-            hidden = self._norm(self._product(inner, down), hidden, f"{down}_norm", self._bias(down))
-        return hidden
-
-    def _attention(self, qkv: str, bias: np.ndarray) -> str:
-        """Within each window."""
-        outer, self._nodes = self._nodes, []
-        window, first_axis, parts = next(self._names), np.array([0]), [next(self._names) for _ in "qkv"]
-        batched = self._node("Unsqueeze", window, first_axis)
-        self._nodes.append(helper.make_node("Split", [batched], parts, axis=2, num_outputs=3))
-        mixed = self._node("MultiHeadAttention", *parts, bias, num_heads=self._sizes.heads, domain=_RUNTIME)
-        context = self._node("Squeeze", mixed, first_axis)
-        body, self._nodes = helper.make_graph(self._nodes, "attention", [_matrix(window)], [_matrix(context)]), outer
-        contexts = self._node("SequenceMap", self._node("SplitToSequence", qkv, "lengths"), body=body)
-        return self._node("ConcatFromSequence", contexts, axis=0)
-
-    def _norm(self, values: str, skipped: str, name: str, *bias: np.ndarray) -> str:
-        inputs = values, skipped, self._weights[f"{name}.weight"], self._bias(name), *bias
-        return self._node("SkipLayerNormalization", *inputs, epsilon=self._sizes.epsilon, domain=_RUNTIME)
-
-    def _linear(self, values: str, name: str) -> str:
-        """In fp32 always: only the heads and the widening come here, and they are small."""
-        return self._node("Gemm", values, self._weights[f"{name}.weight"], self._bias(name), transB=1)
-
-    def _product(self, values: str, name: str) -> str:
-        """In int8 each token has a scale of its own, so that its result depends on no other text in the batch."""
-        weight = self._weights[f"{name}.weight"].T
-        if not self._int8:
-            return self._node("MatMul", values, weight)
-        steps = np.maximum(np.abs(weight).max(0), np.float32(1e-12)) / _LARGEST_WEIGHT
-        peaks = self._node("ReduceMax", self._node("Abs", values), np.array([1]))
-        step, zero = np.array(1 / 127, np.float32), np.array(128, np.uint8)
-        codes = self._node("QuantizeLinear", self._node("Div", values, peaks), step, zero)
-        inputs = codes, np.rint(weight / steps).astype(np.int8), step, steps, zero
-        return self._node("Mul", self._node("MatMulIntegerToFloat", *inputs, domain=_RUNTIME), peaks)
-
-    def _bias(self, name: str) -> np.ndarray:
-        return self._weights[f"{name}.bias"]
-
-    def _node(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        self._nodes.append(helper.make_node(operator, names, [output := next(self._names)], **attributes))
-        return output
-
-    def _constant(self, value: np.ndarray) -> str:
-        self._constants.append(numpy_helper.from_array(value, name := next(self._names)))
-        return name
-
-
-def _matrix(name: str) -> Any:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None])
+    evaluation = Evaluation(blueprint, dev, cpu)
+    before, after = (evaluation.run(tagger).scores for tagger in (trained, exported))
+    pairs = {name: (before[name]["f1"], after[name]["f1"]) for name in dev}
+    rows = [(name, f"{100 * old:.2f}", f"{100 * new:.2f}") for name, (old, new) in pairs.items()]
+    headings = "Task", "Dev F1, trained", "Dev F1, exported"
+    exported.blueprint.card += section(f"Export to ONNX in {graph.precision}", headings, rows or [("not measured",)])
+    save_model(folder, exported.blueprint, crfs)
+    return {name: {"trained_f1": old, "f1": new, "change": new - old} for name, (old, new) in pairs.items()}

@@ -1,18 +1,22 @@
 """From windows of pieces to each task's CRF, through torch or ONNX Runtime, in batches of bounded size."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from slgan_mt.data.batch import Batch, Sequences
-from slgan_mt.data.units import Ints
+from slgan_mt.data.ragged import Ints, offsets_of, ranges
+from slgan_mt.errors import InputError
 from slgan_mt.model import crf
 from slgan_mt.model.encoder import described_encoder
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.hardware import to_device
+from slgan_mt.model.verification import Outcomes
 from slgan_mt.tagging.store import Blueprint
 
 
@@ -55,40 +59,82 @@ class Network:
     def __init__(
         self, blueprint: Blueprint, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
     ) -> None:
-        self.device, self._sizes = device, [len(tags) for tags in blueprint.tasks.values()]
+        self.device, self._window = device, blueprint.speller.window
+        self._sizes = [len(tags) for tags in blueprint.tasks.values()]
         self._generator = Generator(described_encoder(blueprint.encoder), blueprint.tasks).eval()
-        self.heads = self._generator.by_task
-        self._forward: Callable[[Batch[Ints]], Tensor] = self._torch_forward
+        self._heads = self._generator.by_task
+        self._forward = _onnx_forward(blueprint.graph.onnx) if blueprint.graph else self._torch_forward
+        if blueprint.graph:
+            del self._generator.encoder
+            for head in self._heads.values():
+                del head.hidden, head.output
         dtypes = {name: torch.float32 if ".crf." in name else dtype for name in weights}
         placed = {name: weight.to(device, dtypes[name]) for name, weight in weights.items()}
-        self._generator.load_state_dict(placed, assign=True)
+        try:
+            self._generator.load_state_dict(placed, assign=True)
+        except RuntimeError as error:
+            raise InputError(f"The model's weights do not fit its description. {str(error)[:300]}") from None
         self._generator.to(device)
 
     def place(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
-    def logits(self, pieces: Ints, lengths: Ints) -> dict[str, Tensor]:
-        """Each task's [tokens, tags], for windows of these lengths. Those of like length go together."""
+    def logits(self, pieces: Ints, lengths: Ints, rows: Ints | None = None) -> dict[str, Tensor]:
+        """Each task's [tokens or `rows`, tags], for windows of these lengths. Those of like length go together."""
         logits = torch.empty(len(pieces), sum(self._sizes), device=self.device)
-        starts, order = np.cumsum(lengths) - lengths, np.argsort(-lengths, kind="stable")
+        starts, order = offsets_of(lengths), np.argsort(-lengths, kind="stable")
         for run in runs(lengths[order], token_budget(self.device)):
             sizes = lengths[order[run]]
-            offsets = np.append(0, sizes.cumsum())
-            positions = np.arange(offsets[-1]) - offsets[:-1].repeat(sizes)
-            rows = positions + starts[order[run]].repeat(sizes)
-            batch = Batch(pieces[rows], positions, Sequences(offsets, sizes.tolist(), int(sizes[0])), [])
-            logits.index_copy_(0, self.place(rows), self._forward(batch))
-        return dict(zip(self.heads, logits.split(self._sizes, dim=1), strict=True))
+            tokens, windows = (
+                ranges(starts[order[run]], sizes),
+                Sequences(offsets_of(sizes), sizes.tolist(), int(sizes[0])),
+            )
+            batch = Batch(pieces[tokens], ranges(np.zeros_like(sizes), sizes), windows, [])
+            logits.index_copy_(0, self.place(tokens), self._forward(batch))
+        logits = logits if rows is None else logits[self.place(rows)]
+        return dict(zip(self._heads, logits.split(self._sizes, dim=1), strict=True))
 
     def lattice(self, task: str, logits: Tensor, codes: Tensor, sentences: Sequences[Tensor]) -> Lattice:
-        head = self.heads[task]
+        head = self._heads[task]
         return Lattice(head.emissions(logits, codes), head.scores(), sentences)
 
     def opens(self, task: str, path: Tensor) -> Tensor:
-        """Whether each tag of the path opens a span or stands outside all."""
-        head = self.heads[task]
-        return ~head.illegal[-2][path]
+        """Whether each tag of the path opens a span or stands outside all, as those do that may start a sentence."""
+        return ~self._heads[task].illegal[-2][path]
+
+    @torch.inference_mode()
+    def probe(self) -> Outcomes:
+        """Everything that tagging asks of the kernels, on made-up input."""
+        lengths = np.array([min(self._window, 70), 5])
+        sentences = Sequences(self.place(np.array([0, 37, 40])), [37, 3], 37)
+        logits = self.logits(np.arange(lengths.sum()) % 8, lengths)
+        outcomes = {f"logit for {task}": each for task, each in logits.items()}
+        for (task, head), size in zip(self._heads.items(), self._sizes, strict=True):
+            emissions = torch.randn(40, size, generator=torch.Generator().manual_seed(0))
+            lattice = Lattice(5 * emissions.to(self.device), head.scores(), sentences)
+            outcomes[f"marginal for {task}"] = crf.marginals(*lattice)
+            outcomes[f"best path for {task}"] = one_hot(lattice.best_path(), size).float()
+        return outcomes
 
     def _torch_forward(self, batch: Batch[Ints]) -> Tensor:
         features = self._generator.encoder(to_device(batch, self.device))
-        return torch.cat([head.output(head.hidden(features).relu()) for head in self.heads.values()], dim=1).float()
+        return torch.cat([head.output(head.hidden(features).relu()) for head in self._heads.values()], dim=1).float()
+
+
+def _onnx_forward(graph: bytes) -> Callable[[Batch[Ints]], Tensor]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its official builds report to Microsoft
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # the CRFs need the cores next
+    try:
+        session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors have no narrower base
+        raise InputError(f"Cannot load the model's ONNX graph: {error}") from None
+
+    def forward(batch: Batch[Ints]) -> Tensor:
+        inputs = {"pieces": batch.pieces, "positions": batch.positions, "lengths": np.diff(batch.windows.offsets)}
+        return torch.from_numpy(session.run(None, inputs)[0])
+
+    return forward

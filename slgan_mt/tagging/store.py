@@ -160,7 +160,7 @@ def _finish_arrival(folder: Path) -> None:
 
 
 def _write(folder: Path, blueprint: Blueprint, weights: Mapping[str, Tensor]) -> None:
-    description = {
+    description: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "unit": blueprint.unit,
         "window": blueprint.speller.window,

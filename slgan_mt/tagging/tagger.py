@@ -1,125 +1,122 @@
 """A trained generator, ready for text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from itertools import accumulate, groupby
 from pathlib import Path
-from typing import Any, overload
+from tempfile import TemporaryDirectory
+from typing import Any, Self, get_args, overload
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
-from slgan_mt.data.batch import TaskBatch, pack
-from slgan_mt.data.examples import Example, View, build_examples
-from slgan_mt.data.sampling import by_token_budget
-from slgan_mt.data.sentence import Sentence, Span
-from slgan_mt.data.tags import TagSet
-from slgan_mt.data.units import Ints
-from slgan_mt.model import crf
-from slgan_mt.model.generator import TagHead
-from slgan_mt.model.hardware import choose_dtype, runs_kernels, to_device
-from slgan_mt.model.verification import Outcomes, verify_kernels
-from slgan_mt.tagging.network import Network, token_budget
-from slgan_mt.tagging.store import Blueprint, load_model
+from slgan_mt.data.sentence import Kind, Sentence
+from slgan_mt.errors import InputError
+from slgan_mt.model.hardware import choose_dtype, runs_kernels
+from slgan_mt.model.verification import verify_kernels
+from slgan_mt.tagging import hub
+from slgan_mt.tagging.decoding import Decoder, Result
+from slgan_mt.tagging.dictionary import Entries
+from slgan_mt.tagging.network import Network
+from slgan_mt.tagging.store import Blueprint, load_model, save_model
 
-Scored = list[tuple[Span, float]]
+Text = str | Sequence[str] | Sentence  # raw, or its words, or both as a reader gives them
+_FIRST_CHUNK = 64  # characters of a stream; each chunk doubles, so that the first results come at once
 
 
 class Tagger:
+    """Gives a text's words and entities, with offsets and probabilities. Any number of threads may call it."""
+
     def __init__(
         self, blueprint: Blueprint, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
     ) -> None:
-        self.blueprint, self.device = blueprint, device
+        self.blueprint, self.weights, self.device = blueprint, weights, device
         self.network = Network(blueprint, weights, device, dtype)
-        self.generator = self.network._generator
+        self._decoder = Decoder(blueprint, self.network, self._choose(()), ())
 
     @classmethod
-    def from_pretrained(cls, folder: str | Path, device: str | None = None, precision: str = "auto") -> "Tagger":
-        place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        dtype = choose_dtype(precision, place)
-        tagger = cls(*load_model(folder), place, dtype)
+    def from_pretrained(cls, folder: str | Path, device: str | None = None, precision: str = "auto") -> Self:
+        """From a model's folder, its run's, or a hub name. An exported model runs on the CPU, as it was exported."""
+        blueprint, weights = load_model(folder)
+        graph = blueprint.graph
+        if graph and (device not in (None, "cpu") or precision not in ("auto", graph.precision)):
+            raise InputError(f"{folder} is an export, which runs on the CPU in {graph.precision}.")
+        if precision not in ("auto", "fp32", "bf16", "fp16") and not graph:
+            raise InputError(f"The precision is auto, fp32, bf16 or fp16, not {precision}. `slgan export` makes int8.")
+        place = _device(device or ("cuda" if torch.cuda.is_available() and not graph else "cpu"))
+        dtype = torch.float32 if graph else choose_dtype(precision, place)
+        tagger = cls(blueprint, weights, place, dtype)
         if runs_kernels(place):
-            verify_kernels(tagger._probe, place, dtype)
+            verify_kernels(tagger.network.probe, place, dtype)
         return tagger
 
+    def save_pretrained(self, folder: str | Path, private: bool = True) -> None:
+        """To a folder. Only a name written hf:OWNER/NAME is uploaded to the hub."""
+        if not hub.is_named(folder):
+            save_model(Path(folder).expanduser(), self.blueprint, self.weights)
+            return
+        with TemporaryDirectory() as scratch:
+            save_model(Path(scratch), self.blueprint, self.weights)
+            hub.upload(Path(scratch), folder, private)
+
+    @property
+    def tasks(self) -> Mapping[Kind, str]:
+        """The task in use for each kind that the model has."""
+        return self._decoder.tasks
+
+    def using(self, tasks: str | Iterable[str] = (), dictionary: Entries = ()) -> Self:
+        """A tagger on the same weights, with these tasks in place of the first of their kinds, and this dictionary."""
+        other, names = copy(self), [tasks] if isinstance(tasks, str) else tasks
+        other._decoder = Decoder(self.blueprint, self.network, self._choose(names), dictionary)
+        return other
+
     @overload
-    def __call__(self, texts: str) -> dict[str, Any]: ...
+    def __call__(self, texts: str) -> Result: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, texts: list[str]) -> list[dict[str, Any]]: ...
-    def __call__(self, texts: str | list[str]) -> dict[str, Any] | list[dict[str, Any]]:
-        """Words and entities with their offsets and probabilities, from the model's first task of each kind."""
-        if isinstance(texts, str):
-            return self([texts])[0]
-        blueprint = self.blueprint
-        names = {tags.kind: name for name, tags in reversed(blueprint.tasks.items())}
-        chosen = [names[kind] for kind in ("ws", "pos", "ner") if kind in names]
-        sentences = [Sentence(text, (), None) for text in texts]
-        views = [View(sentences, blueprint.tasks[name], "text") for name in chosen]
-        results: list[dict[str, Any]] = [{"text": text, "words": [], "entities": []} for text in texts]
-        for examples in by_token_budget(
-            build_examples(views, blueprint.unit, blueprint.speller), token_budget(self.device)
-        ):
-            for example, layers in zip(examples, self._tag(examples, chosen), strict=True):
-                _fill(results[example.targets[0].sentence], layers)
-        return results
+    def __call__(self, texts: Iterable[Text]) -> list[Result]: ...
+    def __call__(self, texts: str | Iterable[Text]) -> Result | list[Result]:
+        """Of one text or of many. Among many, a list of strings is a text's given words."""
+        return self([texts])[0] if isinstance(texts, str) else list(self._stream(texts, self._decoder.budget))
 
-    @torch.inference_mode()
-    def _tag(self, examples: list[Example], tasks: list[str]) -> list[dict[str, Scored]]:
-        tag_sets = [self.blueprint.tasks[name] for name in tasks]
-        batch = to_device(pack(examples, tag_sets), self.device)
-        features = self.generator.encoder(batch)
-        layers: list[dict[str, Scored]] = [{} for _ in examples]
-        word_starts = None
-        for name, tags, view in zip(tasks, tag_sets, batch.tasks, strict=True):
-            codes = view.codes[0]
-            if tags.kind == "pos" and word_starts is not None:  # parts of speech agree with the segmentation
-                codes = torch.full_like(codes, tags.continuing).index_fill_(0, word_starts, tags.opening)
-            path, firsts, scores = self._decode(self.generator.by_task[name], tags, features, view, codes)
-            word_starts = firsts if tags.kind == "ws" else word_starts
-            remaining = iter(scores)
-            for layer, example, own in zip(
-                layers, examples, np.split(path, np.cumsum(view.sentences.lengths)), strict=False
-            ):
-                layer[tags.kind] = list(zip(tags.to_spans(example.units, own), remaining, strict=False))
-        return layers
+    def stream(self, texts: Iterable[Text]) -> Iterator[Result]:
+        """The results in order, holding only a chunk of the texts at a time."""
+        return self._stream([texts] if isinstance(texts, str) else texts, _FIRST_CHUNK)
 
-    @torch.inference_mode()
-    def _probe(self) -> Outcomes:
-        """Everything that tagging asks of the kernels, on a made-up text."""
-        blueprint = self.blueprint
-        views = [View([Sentence("山 a 1 . " * 10, (), None)], tags, "text") for tags in blueprint.tasks.values()]
-        examples = build_examples(views, blueprint.unit, blueprint.speller)
-        batch = to_device(pack(examples, list(blueprint.tasks.values())), self.device)
-        outcomes = {"encoding": self.generator.encoder(batch)}
-        for (name, head), view in zip(self.generator.by_task.items(), batch.tasks, strict=True):
-            emissions = torch.randn(len(view.rows), head.crf.num_tags, generator=torch.Generator().manual_seed(0))
-            lattice = 5 * emissions.to(self.device), head.scores(), view.sentences
-            outcomes[f"marginal for {name}"] = crf.marginals(*lattice)
-            outcomes[f"best path for {name}"] = one_hot(crf.best_path(*lattice), head.crf.num_tags).float()
-        return outcomes
+    def _stream(self, texts: Iterable[Text], limit: int) -> Iterator[Result]:
+        for raw, alike in groupby(texts, lambda text: isinstance(text, str)):
+            chunk, size = [], 0
+            for sentence in map(self._sentence, alike):
+                if chunk and size + len(sentence.text) > limit:
+                    yield from self._decoder(chunk, given=not raw)
+                    chunk, size, limit = [], 0, min(2 * limit, self._decoder.budget)
+                chunk.append(sentence)
+                size += len(sentence.text) + 2  # for the control tokens
+            yield from self._decoder(chunk, given=not raw)
 
-    def _decode(
-        self, head: TagHead, tags: TagSet, features: Tensor, view: TaskBatch[Tensor], codes: Tensor
-    ) -> tuple[Ints, Tensor, list[float]]:
-        """The best path, and the first unit and the probability of each of its spans."""
-        lattice = head.emissions(head.logits(features, view), codes), head.scores(), view.sentences
-        path = crf.best_path(*lattice)
-        host_path = path.cpu().numpy()
-        firsts, lasts = torch.from_numpy(np.stack(tags.extents(host_path))).to(self.device)
-        return host_path, firsts, crf.span_probability(*lattice, path, firsts, lasts).tolist()
+    def _sentence(self, text: Any) -> Sentence:
+        if isinstance(text, str):
+            return Sentence(text, (), None)
+        if isinstance(text, Sentence):
+            return text
+        if not isinstance(text, list | tuple) or not all(isinstance(w, str) and w and w == w.strip() for w in text):
+            raise InputError(f"A text is a string, or a list of words with no whitespace around them: {text!r:.80}")
+        joins = [self.blueprint.reading[task].get("join") for task in self.tasks.values()]
+        join = next((each for each in joins if each is not None), " " * (self.blueprint.unit == "word"))
+        starts = accumulate((len(word) + len(join) for word in text), initial=0)
+        tokens = tuple((start, start + len(word)) for word, start in zip(text, starts, strict=False))
+        return Sentence(join.join(text), tokens, None)
+
+    def _choose(self, names: Iterable[str]) -> dict[Kind, str]:
+        named: dict[Kind, str] = {}
+        for name in names:
+            if (other := named.setdefault(kind := self.blueprint.tags(name).kind, name)) != name:
+                raise InputError(f"The tasks {other} and {name} are both of the kind {kind}. Choose one.")
+        chosen = {tags.kind: name for name, tags in reversed(self.blueprint.tasks.items())} | named
+        return {kind: chosen[kind] for kind in get_args(Kind) if kind in chosen}
 
 
-def _fill(result: dict[str, Any], layers: dict[str, Scored]) -> None:
-    def entry(span: Span, score: float, **label: str | None) -> dict[str, Any]:
-        return {
-            "text": result["text"][span.start : span.end],
-            "start": span.start,
-            "end": span.end,
-            **label,
-            "score": score,
-        }
-
-    parts_of_speech = {span.start: span.label for span, _ in layers.get("pos", ())}
-    words = layers.get("ws") or layers.get("pos", [])
-    result["words"] = [entry(span, score, pos=parts_of_speech.get(span.start)) for span, score in words]
-    result["entities"] = [entry(span, score, label=span.label) for span, score in layers.get("ner", ())]
+def _device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"Cannot use the device {name}: {str(error).splitlines()[0]}") from None

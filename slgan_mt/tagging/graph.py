@@ -1,0 +1,106 @@
+"""The packed encoder and the heads as an ONNX graph, in ONNX Runtime's fused operators.
+
+Like the encoder, it takes a flat batch and computes nothing for padding: `pieces` and `positions` [tokens] and the
+windows' `lengths` give `logits` [tokens, tags of every task].
+"""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor
+
+from slgan_mt.errors import InputError
+from slgan_mt.model.encoder import EncoderSizes
+
+_RUNTIME = "com.microsoft"
+_MOST_BYTES = 2**31 - 2**24  # of one protobuf message, less room for the nodes
+# Without VNNI, x86 adds two products of a byte and a weight in 16 bits, which larger weights would overflow.
+_LARGEST_WEIGHT = 63
+
+
+class GraphWriter:
+    def __init__(self, weights: Mapping[str, Tensor], sizes: EncoderSizes, int8: bool) -> None:
+        self._weights = {name: weight.float().numpy() for name, weight in weights.items()}
+        self._sizes, self._int8 = sizes, int8
+        self._names = map("v{}".format, count())
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def model(self, tasks: int) -> bytes:
+        features = self._encoder()
+        hidden = [self._node("Relu", self._linear(features, f"heads.{task}.hidden")) for task in range(tasks)]
+        logits = [self._linear(hidden[task], f"heads.{task}.output") for task in range(tasks)]
+        self._nodes.append(helper.make_node("Concat", logits, ["logits"], axis=1))
+        if sum(len(constant.raw_data) for constant in self._constants) > _MOST_BYTES:
+            raise InputError("The model would be over ONNX's limit of 2 GB." + " Try --int8." * (not self._int8))
+        shapes = {"pieces": "tokens", "positions": "tokens", "lengths": "windows"}
+        inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, [size]) for name, size in shapes.items()]
+        graph = helper.make_graph(self._nodes, "slgan", inputs, [_matrix("logits")], self._constants)
+        opsets = [helper.make_opsetid("", 18), helper.make_opsetid(_RUNTIME, 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+
+    def _encoder(self) -> str:
+        embeddings = [
+            self._node("Gather", self._weights[f"encoder.{name}.weight"], name) for name in ("pieces", "positions")
+        ]
+        hidden = self._norm(embeddings[0], embeddings[1], "encoder.norm")
+        if self._sizes.embedding != self._sizes.width:
+            hidden = self._linear(hidden, "encoder.widen")
+        for number in range(self._sizes.layers):
+            qkv, mix, up, down = (f"encoder.layers.{number}.{part}" for part in ("qkv", "mix", "up", "down"))
+            context = self._attention(self._product(hidden, qkv), self._bias(qkv))
+            hidden = self._norm(self._product(context, mix), hidden, f"{mix}_norm", self._bias(mix))
+            inner = self._node("BiasGelu", self._product(hidden, up), self._bias(up), domain=_RUNTIME)
+            hidden = self._norm(self._product(inner, down), hidden, f"{down}_norm", self._bias(down))
+        return hidden
+
+    def _attention(self, qkv: str, bias: np.ndarray) -> str:
+        """Within each window."""
+        outer, self._nodes = self._nodes, []
+        window, first_axis, parts = next(self._names), np.array([0]), [next(self._names) for _ in "qkv"]
+        batched = self._node("Unsqueeze", window, first_axis)
+        self._nodes.append(helper.make_node("Split", [batched], parts, axis=2, num_outputs=3))
+        mixed = self._node("MultiHeadAttention", *parts, bias, num_heads=self._sizes.heads, domain=_RUNTIME)
+        context = self._node("Squeeze", mixed, first_axis)
+        body, self._nodes = helper.make_graph(self._nodes, "attention", [_matrix(window)], [_matrix(context)]), outer
+        contexts = self._node("SequenceMap", self._node("SplitToSequence", qkv, "lengths"), body=body)
+        return self._node("ConcatFromSequence", contexts, axis=0)
+
+    def _norm(self, values: str, skipped: str, name: str, *bias: np.ndarray) -> str:
+        inputs = values, skipped, self._weights[f"{name}.weight"], self._bias(name), *bias
+        return self._node("SkipLayerNormalization", *inputs, epsilon=self._sizes.epsilon, domain=_RUNTIME)
+
+    def _linear(self, values: str, name: str) -> str:
+        """In fp32 always: only the heads and the widening come here, and they are small."""
+        return self._node("Gemm", values, self._weights[f"{name}.weight"], self._bias(name), transB=1)
+
+    def _product(self, values: str, name: str) -> str:
+        """In int8 each token has a scale of its own, so that its result depends on no other text in the batch."""
+        weight = self._weights[f"{name}.weight"].T
+        if not self._int8:
+            return self._node("MatMul", values, weight)
+        steps = np.maximum(np.abs(weight).max(0), np.float32(1e-12)) / _LARGEST_WEIGHT
+        peaks = self._node("ReduceMax", self._node("Abs", values), np.array([1]))
+        step, zero = np.array(1 / 127, np.float32), np.array(128, np.uint8)
+        codes = self._node("QuantizeLinear", self._node("Div", values, peaks), step, zero)
+        inputs = codes, np.rint(weight / steps).astype(np.int8), step, steps, zero
+        return self._node("Mul", self._node("MatMulIntegerToFloat", *inputs, domain=_RUNTIME), peaks)
+
+    def _bias(self, name: str) -> np.ndarray:
+        return self._weights[f"{name}.bias"]
+
+    def _node(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        self._nodes.append(helper.make_node(operator, names, [output := next(self._names)], **attributes))
+        return output
+
+    def _constant(self, value: np.ndarray) -> str:
+        self._constants.append(numpy_helper.from_array(value, name := next(self._names)))
+        return name
+
+
+def _matrix(name: str) -> Any:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None])

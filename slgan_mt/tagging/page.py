@@ -1,0 +1,44 @@
+"""One HTML page, with no script and nothing to fetch, that draws words and entities on texts."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader
+
+DOUBTFUL = 0.8  # a lower score is marked
+
+
+class Mark(NamedTuple):
+    start: int
+    end: int
+    label: str | None
+    score: float | None = None
+    wrong: bool = False
+
+
+class Line(NamedTuple):
+    """Marks are in order and disjoint within each layer."""
+
+    name: str
+    text: str
+    words: Sequence[Mark]
+    entities: Sequence[Mark]
+
+
+def page(title: str, paragraphs: Iterable[Sequence[Line]], notes: Sequence[str] = ()) -> Iterator[str]:
+    """The page in pieces, a paragraph at a time."""
+    environment = Environment(loader=PackageLoader("slgan_mt.tagging", "."), autoescape=True)
+    template = environment.get_template("page.html")
+    return template.generate(title=title, paragraphs=paragraphs, notes=notes, cover=_cover, doubtful=DOUBTFUL)
+
+
+def _cover(marks: Sequence[Mark], start: int, end: int) -> Iterator[tuple[int, int, Mark | None]]:
+    """From `start` to `end`: the part of each mark that lies there, and the gaps between."""
+    first = bisect_right(marks, start, key=lambda mark: mark.end)
+    for mark in marks[first : bisect_left(marks, end, key=lambda mark: mark.start)]:
+        if start < mark.start:
+            yield start, mark.start, None
+        yield max(start, mark.start), (start := min(end, mark.end)), mark
+    if start < end:
+        yield start, end, None
