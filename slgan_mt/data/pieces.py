@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from tokenizers import Tokenizer
 
-from slgan_mt.data.ragged import Ints, Ragged, offsets_of, ranges
+from slgan_mt.data.ragged import Ints, Ragged, numbered, offsets_of, ranges
 from slgan_mt.data.units import Units, code_points, slices
 
 MAX_PIECES = 32  # of one unit; its tag is read from the first
@@ -56,7 +56,7 @@ class Speller:
         longer = np.flatnonzero(units.ends - units.starts != 1)
         numbers: dict[str, int] = defaultdict(count(_CODE_POINTS).__next__)
         keys[longer] = [*map(numbers.__getitem__, slices(units.text, units.starts[longer], units.ends[longer]))]
-        distinct, which = np.unique(keys, return_inverse=True)
+        distinct, which = numbered(keys)
         spellings = list(map(self._spelling, [*map(chr, distinct[distinct < _CODE_POINTS].tolist()), *numbers]))
         forms = [form for spelling in spellings for form in (spelling.opening, spelling.continuing)]
         table = Ragged.of(np.fromiter(chain.from_iterable(forms), np.int64), forms)

@@ -52,6 +52,15 @@ def ranges(starts: Ints, sizes: Ints) -> Ints:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
 
 
+def numbered(keys: Ints) -> tuple[Ints, Ints]:
+    """`np.unique` with its inverse, without sorting, for keys up to a few million."""
+    present = np.zeros(keys.max(initial=0) + 1, dtype=bool)
+    present[keys] = True
+    distinct, numbers = np.flatnonzero(present), np.empty(len(present), dtype=np.int64)
+    numbers[distinct] = np.arange(len(distinct))
+    return distinct, numbers[keys]
+
+
 def index_in(values: NDArray[Any], among: NDArray[Any]) -> Ints:
     """Where each value stands in `among`, or -1. It takes less memory than `np.isin`."""
     if not len(among):

@@ -1,7 +1,9 @@
 """A source's sentences, read once into a table and kept out of memory."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import chain, compress
 from typing import Any, overload
@@ -122,6 +124,19 @@ def text_at(columns: Columns, row: int) -> str:
     return str(columns["text"][row], "utf-8", "surrogatepass")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A block is many tuples and no cycles; searching it for them again and again would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _write_sentences(source: Source, write: Callable[[Columns], None]) -> dict[str, Any]:
     reader, files = Reader(source), dict[str, int]()
     labels: Sequence[str] = []

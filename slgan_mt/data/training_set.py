@@ -4,18 +4,19 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from slgan_mt.data.cache import Columns, Table, cached
 from slgan_mt.data.checks import piece_warnings
 from slgan_mt.data.examples import Encoded, Example, encode
 from slgan_mt.data.pieces import Speller
-from slgan_mt.data.ragged import Ints, index_in
+from slgan_mt.data.ragged import Ints, index_in, offsets_of, ranges
 from slgan_mt.data.sampling import draw_order
 from slgan_mt.data.sentence import Unit
 from slgan_mt.data.stored import Sentences, text_at
 from slgan_mt.data.tasks import Task, splits_of
-from slgan_mt.data.units import slices
+from slgan_mt.data.units import code_points
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)  # between the keys of a text's repeats
 
@@ -94,9 +95,11 @@ def _encoded(task: Task, unit: Unit, speller: Speller) -> Table:
 
 
 def _words(sentences: Sentences) -> list[str]:
-    words: set[str] = set()
+    words: set[bytes] = set()
     for block, _, chosen in sentences.blocks():
-        spans = block.joined_spans()
+        spans, points = block.joined_spans(), code_points("\n".join(block.texts))
         kept = block.spans.spread(chosen) & spans.known
-        words.update(slices("\n".join(block.texts), spans.starts[kept], spans.ends[kept]))
-    return sorted(words)
+        sizes = (spans.ends - spans.starts)[kept]
+        buffers = [None, pa.py_buffer(4 * offsets_of(sizes)), pa.py_buffer(points[ranges(spans.starts[kept], sizes)])]
+        words.update(pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers).unique().to_pylist())
+    return [word.decode("utf-32-le", "surrogatepass") for word in words]
