@@ -1,5 +1,7 @@
 """What each format means, on files small enough to check by eye."""
 
+import csv
+import io
 import re
 from contextlib import chdir
 from pathlib import Path
@@ -219,11 +221,14 @@ def test_a_text_comment_that_only_spaces_out_the_words_is_no_raw_text():
 
 def test_doubtful_files_are_reported():
     assert "gives the segmentation away" in corpus(CHINESE_CONLLU * 50, "ws", join=" ").notes[0]
+    assert corpus("a B-PER\nb B-Per\nc B-LOC\n", "ner").notes[0].endswith("count apart: PER, Per")
     assert "single token" in corpus("我/r\n喜欢/v\n\n" * 50, "pos").notes[0]
 
 
 @pytest.mark.parametrize("separator", ["\t", " "])
-@pytest.mark.parametrize("token", ["#", "#tag", '"', "NA", "_", "\u200b", "\ufeff", "a\u2028b", "a\x85b", "0", "O"])
+@pytest.mark.parametrize(
+    "token", ["#", "#tag", '"', '"a"', "NA", "_", "\u200b", "\ufeff", "a\u2028b", "a\x85b", "0", "O"]
+)
 def test_odd_tokens_are_tokens(token, separator):
     content = f"去 O\n\n{token} B-X\n去 O\n{token} B-Y\n".replace(" ", separator)
     assert shown(content, "ner") == ["", f"{token}/X|{token}/Y"]
@@ -291,6 +296,22 @@ def test_column_files_as_people_type_them(content, kind):
     assert corpus(content, kind) == corpus(THREE_COLUMNS, kind)
 
 
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    "content", [THREE_COLUMNS + '"\tPUNCT\tO\n,\tPUNCT\tO\na;b\tX\tO\n', UNIVERSAL_NER, FRENCH_CONLLU]
+)
+def test_columns_saved_by_a_spreadsheet(content, delimiter):
+    rows = [line.split("\t") for line in content.splitlines()]
+    width = max(map(len, rows))
+    csv.writer(saved := io.StringIO(), delimiter=delimiter).writerows(row + [""] * (width - len(row)) for row in rows)
+    kind = "ner" if content == UNIVERSAL_NER else "pos"
+    assert corpus("\ufeff" + saved.getvalue(), kind) == corpus(content, kind)
+
+
+def test_a_count_of_tokens_saved_as_decimals_is_still_a_count():
+    assert corpus(re.sub(r"(?m)^\d", r"\g<0>.0", UNIVERSAL_NER), "ner") == corpus(UNIVERSAL_NER, "ner")
+
+
 @pytest.mark.parametrize(("encoding", "text"), [("gbk", "我们"), ("cp950", "我們"), ("utf-16", "我们")])
 def test_other_encodings_need_the_setting(encoding, text):
     content = f"{text} a\nb c d\n".encode(encoding)
@@ -352,6 +373,7 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         (THREE_COLUMNS, "ws", {"column": 3}, "column 3 holds entity tags"),
         (THREE_COLUMNS, "ner", {"column": "ner"}, "`column` is ner, but the columns with tags are: 2, 3"),
         ("a B-X\nb E-X\n", "ner", {"scheme": "iob2"}, "line 2: expected a tag of the scheme iob2"),
+        ("a O\n", "ner", {"format": "dataset"}, "hf:OWNER/NAME:SPLIT"),
         ("a O\n", "ner", {"encoding": "hex"}, "no encoding is called"),
         (UNIVERSAL_NER, "pos", {}, "no column holds parts of speech"),
         (UNIVERSAL_NER + "1\t好\tO\t-\tann\n", "ner", {}, "line 6: expected token 4"),
@@ -364,7 +386,8 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         ("我们 来 了\n" * 2 + "我/r " * 5, "ws", {}, "line 3: these words have tags"),
         ("我们来了\n好吧\n", "ws", {}, "set `format`"),
         ("我/r 来/v 了\n", "ws", {}, "line 1: '了' lacks the tag"),
-        ("我们,O\n杭州,B-LOC\n\n", "ws", {}, "looks like CSV"),
+        ('a,O\nb,O\n",O\nc,O\n', "ner", {}, "line 3: not valid CSV"),
+        ('a,O\nb,O\nc,O\n",O\n",O\n', "ner", {}, "line 4: a quote is left open"),
         (CHINESE_CONLLU, "ner", {}, "no entity tags"),
         (CHINESE_CONLLU, "pos", {"column": 11}, "5 is XPOS"),
         (CHINESE_CONLLU.replace("\n\n", "\n"), "ws", {}, "line 3: expected word 3, found 1"),
@@ -377,7 +400,7 @@ def test_errors_name_the_file_and_the_cause(content, kind, options, message):
         corpus(content, kind, **options)
 
 
-@pytest.mark.parametrize("name", ["absent.conll", "."])
+@pytest.mark.parametrize("name", ["absent.conll", ".", "a" * 300])
 def test_a_path_that_is_no_file_is_an_input_error(tmp_path, name):
     with pytest.raises(InputError, match="cannot be read"):
         read(Source(tmp_path / name, "ws"))
@@ -426,7 +449,7 @@ pieces = ["\n", "\n", "\t", " ", "\u3000", "山", "1", "0", "#", "_", "/", "O", 
 @given(
     st.lists(st.sampled_from(pieces), max_size=12).map("".join),
     st.sampled_from(["ws", "pos", "ner"]),
-    st.sampled_from([None, None, "conll", "conllu", "segmented", "word/tag", "word_tag", "jsonl"]),
+    st.sampled_from([None, None, "conll", "conllu", "csv", "segmented", "word/tag", "word_tag", "jsonl"]),
     st.sampled_from([None, None, 2, "O"]),
     st.sampled_from([None, None, "iob1", "plain"]),
 )

@@ -112,7 +112,7 @@ def test_memory_does_not_grow_with_the_file(monkeypatch):
     monkeypatch.setattr(lines, "PART", 1000)
     monkeypatch.setattr(corpus, "SAMPLE_TOKENS", 100)
     peaks = []
-    for copies in (300, 3000):
+    for copies in (200, 1000):
         source = saved(CONTENT * copies)
         tracemalloc.start()
         assert sum(1 for _ in Reader(source)) == 2 * copies

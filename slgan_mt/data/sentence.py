@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 Kind = Literal["ws", "pos", "ner"]
 Unit = Literal["char", "word"]
-Format = Literal["conllu", "conll", "segmented", "word/tag", "word_tag", "jsonl", "dataset"]
-Target = Literal[Format, "tokens"]  # what can be written; tokens is JSON Lines with tags in place of spans
+Format = Literal["conllu", "conll", "csv", "segmented", "word/tag", "word_tag", "jsonl", "dataset"]
+# What can be written. `tokens` is JSON Lines with tags in place of spans.
+Target = Literal["conllu", "conll", "segmented", "word/tag", "word_tag", "jsonl", "tokens", "dataset"]
 Scheme = Literal["iob1", "iob2", "bioes", "bilou", "bmes", "plain"]
 Bounds = tuple[int, int]
 

@@ -14,6 +14,7 @@ from slgan_mt.data.readers.conll import DOCUMENT_START
 from slgan_mt.data.readers.conllu import NO_SPACE_AFTER
 from slgan_mt.data.readers.lines import COMPRESSIONS
 from slgan_mt.data.readers.segmented import MARKS, TAGGED_WORDS
+from slgan_mt.data.readers.spreadsheet import needed_quotes
 from slgan_mt.data.sentence import UNKNOWN, Format, Kind, Scheme, Span, Target
 from slgan_mt.data.table import Labelled, cannot_hold, check_all_words, cut_words, entity_tags, table
 from slgan_mt.errors import InputError
@@ -115,7 +116,12 @@ def _columns(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) -
     columns = table(record, kinds, scheme)
     if any(token.split()[0] == DOCUMENT_START for token in columns["tokens"] if DOCUMENT_START in token):
         raise cannot_hold(f"{DOCUMENT_START} as a token")
+    columns["tokens"] = [_quoted(token) if needed_quotes(token) else token for token in columns["tokens"]]
     return "".join(["\t".join(row) + "\n" for row in zip(*columns.values(), strict=True)]) + "\n"
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
 
 
 def _words(record: Labelled) -> list[str]:

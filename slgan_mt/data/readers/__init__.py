@@ -1,6 +1,6 @@
 """Files in, sentences out. docs/data.md describes the formats.
 
-paths → lines → formats → conllu, conll, segmented or rows → columns → schemes and offsets, wired by `parse`.
+paths → lines → formats → conllu, conll, segmented, rows or standoff → columns → schemes and offsets, wired by `parse`.
 """
 
 from collections.abc import Iterator

@@ -5,9 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 
-from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Column, Record, error_at, first_tokens, share, take_sample
+from slgan_mt.data.readers.corpus import (
+    SAMPLE_TOKENS,
+    Column,
+    Record,
+    error_at,
+    first_tokens,
+    share,
+    take_sample,
+    whole_number,
+)
 from slgan_mt.data.readers.lines import blocks
 from slgan_mt.data.readers.schemes import ENTITY_TAG, TAG
+from slgan_mt.data.readers.spreadsheet import QUOTED, needed_quotes, unquoted
 from slgan_mt.data.sentence import UNKNOWN, Source
 from slgan_mt.errors import InputError
 
@@ -16,7 +26,6 @@ Cells = tuple[str, ...]
 RAW_TEXT = re.compile(r"\s*#\s*text\s*=(.*)")
 METADATA = re.compile(r"\s*#\s*(new(doc|par)\b|[\w.]+ = |(text|sent_id)\s*=)")
 HEADING = re.compile(r"id|index|words?|tokens?|form|char|text|([ux]?pos|ner?|chunk)([ _]tags?)?|tags?|labels?")
-QUOTED = re.compile(r'"([^"]|"")+"')
 CHARACTER_AND_POSITION = re.compile(r"(\D+|\d)([0-9]+)")
 UNIVERSAL_NER_WIDTH = 5
 DOCUMENT_START = "-DOCSTART-"
@@ -30,7 +39,7 @@ def split_cells(line: str) -> Cells:
     cells = tuple(cell.strip() or cell for cell in line.split(separator) if cell)
     if separator == "\t" and len(cells) > 1 and QUOTED.fullmatch(cells[-1]):
         # Quotes are ordinary characters, but no tag has them: a spreadsheet has quoted this row.
-        return tuple(cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell for cell in cells)
+        return tuple(map(unquoted, cells))
     return cells
 
 
@@ -101,7 +110,9 @@ def _records(lines: Iterable[str], width: int, tabbed: bool, heading: list[str],
 
 def _sentence_blocks(lines: Iterable[str], source: Source) -> Iterator[tuple[range, list[str]]]:
     for block, own in blocks(lines, source.path):
-        suspects = enumerate(own) if DOCUMENT_START in "".join(own) else ()
+        if '"' in (text := "".join(own)) and "\t" in text:
+            own = ["\t".join(unquoted(c) if needed_quotes(c) else c for c in line.split("\t")) for line in own]
+        suspects = enumerate(own) if DOCUMENT_START in text else ()
         breaks = [index for index, line in suspects if line.split()[0] == DOCUMENT_START]
         for before, after in pairwise([-1, *breaks, len(own)]):
             yield block[before + 1 : after], own[before + 1 : after]
@@ -149,10 +160,10 @@ def _row(line: str, number: int, width: int, source: Source) -> Cells:
 
 
 def _is_indexed(records: list[Record]) -> bool:
-    if share(map(str.isdecimal, first_tokens(records))) <= 0.9 or _holds_tags(records, 2):
+    if share(whole_number(token) is not None for token in first_tokens(records)) <= 0.9 or _holds_tags(records, 2):
         return False
-    pairs = (pair for record in records for pair in pairwise(record.tokens) if all(map(str.isdecimal, pair)))
-    steps = [int(following) - int(index) for index, following in pairs]
+    pairs = (pair for record in records for pair in pairwise(map(whole_number, record.tokens)))
+    steps = [following - index for index, following in pairs if index is not None and following is not None]
     return share(step == 1 for step in steps) > 0.5 if steps else not records[0].columns[2][0].isupper()
 
 
@@ -161,10 +172,10 @@ def _holds_tags(records: list[Record], column: int) -> bool:
 
 
 def _without_index(record: Record, source: Source) -> Record:
-    first = int(record.tokens[0]) if record.tokens[0].isdecimal() else 1
+    first = whole_number(record.tokens[0])
     indices = () if counts_from_one(record.tokens) else zip(record.lines, record.tokens, strict=True)
-    for expected, (line, index) in enumerate(indices, first):
-        if not index.isdecimal() or int(index) != expected:
+    for expected, (line, index) in enumerate(indices, 1 if first is None else first):
+        if whole_number(index) != expected:
             found = f"expected token {expected}, found {index}"
             raise error_at(source.path, line, f"{found}; is a line or a break missing?")
     columns = dict(record.columns)
@@ -185,5 +196,5 @@ def _without_positions(record: Record, source: Source) -> Record:
         if not (match := CHARACTER_AND_POSITION.fullmatch(token)):
             raise error_at(source.path, line, f"{token!r} lacks the position number that the other characters have")
         characters.append(match[1])
-        word_tags.append("I" if int(match[2]) else "B")
+        word_tags.append("I" if match[2].strip("0") else "B")
     return record._replace(tokens=characters, columns={1: word_tags, **record.columns})

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from slgan_mt.data.readers.conll import Cells, counts_from_one, raw_texts, split_cells, tidy_columns
-from slgan_mt.data.readers.corpus import Record, error_at
+from slgan_mt.data.readers.corpus import Record, error_at, share
 from slgan_mt.data.readers.lines import blocks
 from slgan_mt.data.sentence import UNKNOWN, Source
 from slgan_mt.errors import InputError
@@ -18,8 +18,9 @@ ENTITY_PART = re.compile(r"(?:^|\|)NER@(\d{1,9})=([^|]+)")  # the tag from this 
 NO_SPACE_AFTER = "SpaceAfter=No"
 
 
-def is_row(cells: Sequence[str]) -> bool:
-    return len(cells) == len(NAMES) and ID.fullmatch(cells[0]) is not None and UNKNOWN in cells
+def is_conllu(lines: list[str]) -> bool:
+    rows = (split_cells(line) for line in lines if line and not line.lstrip().startswith("#"))
+    return share(len(row) == len(NAMES) and ID.fullmatch(row[0]) and UNKNOWN in row for row in rows) > 0.5
 
 
 def read_conllu(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:

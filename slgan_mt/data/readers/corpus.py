@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from slgan_mt.data.sentence import Format, Scheme, Sentence
 from slgan_mt.errors import InputError
@@ -74,6 +74,14 @@ def take_sample(records: Iterator[Record]) -> list[Record]:
 
 def first_tokens(records: list[Record]) -> list[str]:
     return list(islice(chain.from_iterable(record.tokens for record in records), SAMPLE_TOKENS))
+
+
+def whole_number(value: Any) -> int | None:
+    """Also as a table or a data frame leaves it: `"12"`, `12.0`, `1.2E+01`."""
+    try:
+        return int(number) if (number := float(value)).is_integer() else None
+    except (OverflowError, TypeError, ValueError):
+        return None
 
 
 def share(votes: Iterable[object]) -> float:

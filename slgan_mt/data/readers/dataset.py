@@ -34,7 +34,8 @@ def _load(path: Path) -> datasets.Dataset:
         splits, split = _splits(path)
     except Exception as error:  # the hub, Arrow and each of the builders have errors of their own
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise InputError(f"{path}: cannot be read as a dataset ({cause}); check the name or the path") from error
+        advice = "check its name, or give a folder of other files as a glob"
+        raise InputError(f"{path}: cannot be read as a dataset ({cause}); {advice}") from error
     if isinstance(splits, datasets.Dataset):  # saved without its name
         splits = {path.name: splits}
     if split is None and len(splits) == 1:

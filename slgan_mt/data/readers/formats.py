@@ -9,6 +9,7 @@ from slgan_mt.data.readers.conll import Cells, split_cells
 from slgan_mt.data.readers.corpus import share
 from slgan_mt.data.readers.lines import blocks, plain_suffix
 from slgan_mt.data.readers.schemes import ENTITY_TAG
+from slgan_mt.data.readers.spreadsheet import CSV_ROW
 from slgan_mt.data.sentence import Format, Source
 from slgan_mt.errors import InputError
 
@@ -17,7 +18,6 @@ MANY_LINES = 20  # so many sentences are not all of one length by chance
 LONG_WORD = 15
 CAPITAL_TAG = re.compile(r"[A-Z][A-Z$+-]*|_")
 JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|"[^"]*"\s*:|[\]}],?$).*|\s*\[\s*".*",\s*\{.*')
-CSV = re.compile(r'[^\t ]*[,;|]"?([A-Z]+|[BIMESLU]-[\w.-]+)"?[,;]*')
 
 
 def tell_format(lines: list[str], source: Source) -> Format:
@@ -29,15 +29,12 @@ def tell_format(lines: list[str], source: Source) -> Format:
     if is_indented_json or share(map(JSON.fullmatch, sample)) > 0.5:
         return "jsonl"
     rows = [split_cells(line) for line in sample]
-    if plain_suffix(source.path) == ".conllu" or share(map(conllu.is_row, rows)) > 0.5:
+    if plain_suffix(source.path) == ".conllu" or conllu.is_conllu(sample):
         return "conllu"
     if segmented.tagged_format(sample) and segmented.tagged_format(row[0] for row in rows):
         return segmented.told_format(lines, source)
-    if share(map(CSV.fullmatch, sample)) > 0.5:
-        raise InputError(
-            f"{source.path}: looks like CSV, not columns or words parted by tabs or spaces; "
-            "save it with tabs, or set `format` to conll or segmented to read it as it is"
-        )
+    if share(map(CSV_ROW.fullmatch, (line for line in sample if line.strip(",;")))) > 0.5:
+        return "csv"
     return "conll" if _is_table(lines, sample, rows, source) else segmented.told_format(lines, source)
 
 

@@ -1,16 +1,26 @@
 """From one file to its sentences."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress, pairwise
+from itertools import chain, compress, islice, pairwise
 from operator import add, itemgetter
+from unicodedata import normalize
 
 import regex
 
 from slgan_mt.data.readers.columns import Tagging, choose_tags
 from slgan_mt.data.readers.conll import read_conll
-from slgan_mt.data.readers.conllu import read_conllu
-from slgan_mt.data.readers.corpus import Layout, Record, Tally, error_at, first_tokens, share, take_sample
+from slgan_mt.data.readers.conllu import is_conllu, read_conllu
+from slgan_mt.data.readers.corpus import (
+    SAMPLE_TOKENS,
+    Layout,
+    Record,
+    Tally,
+    error_at,
+    first_tokens,
+    share,
+    take_sample,
+)
 from slgan_mt.data.readers.formats import tell_format
 from slgan_mt.data.readers.lines import head_and_lines
 from slgan_mt.data.readers.offsets import as_spans, place_spans, place_tokens, trimmed
@@ -18,8 +28,9 @@ from slgan_mt.data.readers.paths import is_dataset
 from slgan_mt.data.readers.rows import Row, json_rows, read_tokens, sample_rows
 from slgan_mt.data.readers.schemes import Decoder
 from slgan_mt.data.readers.segmented import read_segmented
+from slgan_mt.data.readers.spreadsheet import with_tabs
 from slgan_mt.data.readers.standoff import read_spans, span_field
-from slgan_mt.data.sentence import UNKNOWN, Sentence, Source
+from slgan_mt.data.sentence import HUB, UNKNOWN, Sentence, Source
 from slgan_mt.errors import InputError
 
 MAX_LABELS = 10_000
@@ -44,7 +55,7 @@ class Parser:
         self.notes: list[str] = []
 
     def __iter__(self) -> Located:
-        source, labels = self._source, set()
+        source, labels = self._source, set[str]()
         count = spans = 0
         single_tokens, given_away = True, source.unit == "char" and source.kind != "ner"
         for count, (sentence, line) in enumerate(self._sentences(), 1):  # noqa: B007
@@ -67,6 +78,8 @@ class Parser:
             notes.append("every sentence is a single token; check its line breaks and `format`")
         if given_away and spans >= MANY:
             notes.append("the text has a space between every two words, which gives the segmentation away")
+        if twins := _near_twins(labels):
+            notes.append(f"labels that differ only in case, width or a final period count apart: {', '.join(twins)}")
         self.notes = [f"{source.path}: {note}" for note in notes]
 
     def _empty(self) -> InputError:
@@ -74,17 +87,26 @@ class Parser:
 
     def _sentences(self) -> Located:
         source = self._source
-        if source.format == "dataset" or is_dataset(source.path):
+        if is_dataset(source.path):
             from slgan_mt.data.readers.dataset import read_dataset  # importing `datasets` takes a second
 
             self.layout = Layout("dataset")
             return self._from_rows(read_dataset(source.path))
+        if source.format == "dataset":
+            raise InputError(f"{source.path}: is no dataset's folder; write one on the hub as {HUB}OWNER/NAME:SPLIT")
         head, lines = head_and_lines(source.path, source.encoding)
         if not any(head):
             raise self._empty()
         self.layout = Layout(tell_format(head, source))
         if self.layout.format == "jsonl":
             return self._from_rows(json_rows(lines, source.path))
+        if self.layout.format == "csv":
+            lines = with_tabs(head, lines, source)
+            head = list(islice(lines, SAMPLE_TOKENS))
+            if not any(head):
+                raise self._empty()
+            read = read_conllu if is_conllu(head) else read_conll
+            return self._from_records(read(head, chain(head, lines), source))
         return self._from_records(READERS.get(self.layout.format, read_segmented)(head, lines, source))
 
     def _from_rows(self, rows: Iterator[tuple[int, Row]]) -> Located:
@@ -137,6 +159,12 @@ class Parser:
             runs = decoder.decode(record, tags)
             spans = place_spans(trimmed(runs, tokens) if has_spaces else runs, bounds)
         return Sentence(text, places, spans)
+
+
+def _near_twins(labels: set[str]) -> list[str]:
+    folded = {label: normalize("NFKC", label).casefold().removesuffix(".") for label in labels}
+    counts = Counter(folded.values())
+    return sorted(label for label in labels if counts[folded[label]] > 1)
 
 
 def _text_is_segmented(record: Record) -> bool:

@@ -13,7 +13,7 @@ WILDCARD = re.compile(r"[*?[]")
 def expand(path: Path) -> list[Path]:
     """A name that exists is never a pattern, and nor are the folders above one."""
     try:
-        if not WILDCARD.search(str(path)) or path.exists() or is_dataset(path):
+        if is_dataset(path) or path.exists() or not WILDCARD.search(str(path)):
             return [path]
         folder = next(parent for parent in path.parents if parent.exists())
         found = sorted(filter(Path.is_file, folder.glob(str(path.relative_to(folder)))))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from slgan_mt.data.readers.corpus import Tally, error_at
+from slgan_mt.data.readers.corpus import Tally, error_at, whole_number
 from slgan_mt.data.readers.offsets import as_spans, place_tokens, trimmed
 from slgan_mt.data.readers.rows import TOKEN_FIELDS, Row, lists_of, tag_field
 from slgan_mt.data.sentence import UNKNOWN, WORD, Bounds, Kind, Sentence, Source, Span, Unit
@@ -37,8 +37,6 @@ def read_spans(
         text, answer = row.get("text", row.get("data")), row.get("answer")  # Prodigy's accept, reject or ignore
         if not isinstance(text, str):
             raise error_at(source.path, line, f"no `text` for the offsets of `{field}` to count in")
-        if not text.strip():
-            continue
         items = row.get(field, [] if answer == "accept" else None) if answer not in ("reject", "ignore") else None
         try:
             spans = None if items is None else _spans(items, text, source.kind)
@@ -49,7 +47,8 @@ def read_spans(
             tallies[UNCHECKED].add(line)
         if source.kind != "ner":
             spans = tuple(span for span in spans or () if span.label != UNKNOWN) or None
-        yield Sentence(text, tokens, spans), line
+        if tokens:
+            yield Sentence(text, tokens, spans), line
 
 
 def _spans(items: Any, text: str, kind: Kind) -> tuple[Span, ...]:
@@ -68,7 +67,7 @@ def _span(item: Any, text: str, kind: Kind) -> tuple[int, int, str]:
         label, own = next(filter(None, map(item.get, LABEL_KEYS[kind])), None), item.get("text")
     else:
         start, end, label, own = (*item, None) if isinstance(item, list) and len(item) == 3 else (None,) * 4
-    if type(start) is not int or type(end) is not int:
+    if (start := whole_number(start)) is None or (end := whole_number(end)) is None:
         raise InputError(f"expected [start, end, label], or an object with those, found {item!r:.80}")
     if isinstance(own, str) and text[start:end] != own:
         in_utf16 = text.encode("utf-16-le")[2 * start : 2 * end] == own.encode("utf-16-le")
