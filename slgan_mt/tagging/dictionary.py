@@ -38,7 +38,7 @@ class Dictionary:
             try:
                 self._add(*(self._fields(row) if is_file else [row] if isinstance(row, str) else row))
             except InputError as error:
-                place = f"{entries}:{number}" if is_file else f"Dictionary entry {number}"
+                place = f"{entries}, line {number}" if is_file else f"Dictionary entry {number}"
                 raise InputError(f"{place}: {error}") from None
         sizes = defaultdict(set)
         for word in self._labels:

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import os
 import re
 import sys
 import zlib
@@ -64,10 +65,10 @@ def written(results: Iterable[Result], to: str, tagger: Tagger, given: bool) -> 
 
 def _lines(path: Path | None, encoding: str) -> Iterator[str]:
     """From a file or standard input. Unlike a labelled file's, a line may be of any length and hold any character."""
-    name, suffix = path or Path("<stdin>"), path and path.suffix.lower()
-    is_json, source = plain_suffix(name) == ".jsonl", path or sys.stdin.fileno()
+    name, source = (path, path) if path else (Path("<stdin>"), os.dup(sys.stdin.fileno()))
+    is_json, opener = plain_suffix(name) == ".jsonl", COMPRESSIONS.get(name.suffix.lower(), open)
     try:
-        with COMPRESSIONS.get(suffix or "", open)(source, "rt", encoding=encoding, errors="surrogateescape") as file:
+        with opener(source, "rt", encoding=encoding, errors="surrogateescape") as file:
             for number, line in enumerate(file, 1):
                 if _UNDECODED.search(line):
                     raise error_at(name, number, f"not {encoding} text; {ENCODING_HINT}")
