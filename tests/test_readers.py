@@ -381,6 +381,7 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         (WEIBO + "好\tO\n", "ner", {}, "line 15: '好' lacks the position"),
         ("去 O\n杭 B-LOC\n州 I-LOC\n", "ws", {}, "every token is one character"),
         ("我们 来 了\n好 吧\n", "pos", {}, "no column holds parts of speech"),
+        ("1,Ann,B-PER\n1,says,O\n1,so,O\n2,no,O\n2,way,O\n", "ner", {}, "the first column numbers the sentences"),
         ("O\twho\nO\tis\nB-PER\tAnn\n", "ws", {}, "the tags come before the tokens"),
         ("나/NP+는/JX 학교/NNG\n" * 25, "ws", {}, "several tags each"),
         ("我们 来 了\n" * 2 + "我/r " * 5, "ws", {}, "line 3: these words have tags"),

@@ -78,7 +78,7 @@ def cannot_hold(what: str) -> InputError:
 
 
 def _tags(pieces: Sequence[Piece], spans: Sequence[Span], outside: str, scheme: Scheme) -> list[str]:
-    begin, middle, last, only = HEADS[scheme]
+    begin, middle, last, only = list(HEADS[scheme])
     starts, tags = [piece.start for piece in pieces], [outside] * len(pieces)
     for start, end, label in spans:
         first, after = bisect_left(starts, start), bisect_left(starts, end)

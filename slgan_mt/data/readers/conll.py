@@ -82,6 +82,9 @@ def read_conll(head: list[str], lines: Iterable[str], source: Source) -> Iterato
             dropped = {4, 5}  # an older tag and the annotator's name would pass for entities and parts of speech
     if width > 1 and share(map(ENTITY_TAG.fullmatch, first_tokens(sample))) > 0.9:
         raise InputError(f"{source.path}: the tags come before the tokens; put the tokens in the first column")
+    if width > 2 and _names_sentences(first_tokens(sample)):
+        advice = "drop it, and end each sentence with a blank line"
+        raise InputError(f"{source.path}: the first column numbers the sentences; {advice}")
     records = chain(sample, records)
     if _has_positions(sample):
         records = (_without_positions(record, source) for record in records)
@@ -165,6 +168,12 @@ def _is_indexed(records: list[Record]) -> bool:
     pairs = (pair for record in records for pair in pairwise(map(whole_number, record.tokens)))
     steps = [following - index for index, following in pairs if index is not None and following is not None]
     return share(step == 1 for step in steps) > 0.5 if steps else not records[0].columns[2][0].isupper()
+
+
+def _names_sentences(cells: list[str]) -> bool:
+    """Such as 1 1 1 2 2, where a data frame was saved with a row for each token."""
+    repeats = share(cell == following for cell, following in pairwise(cells))
+    return repeats > 0.5 and len(set(cells)) > 1 and share(cell[-1].isdecimal() for cell in cells) > 0.9
 
 
 def _holds_tags(records: list[Record], column: int) -> bool:

@@ -88,8 +88,8 @@ def _span(item: Any, text: str, kind: Kind) -> tuple[int, int, str]:
 
 def _tokens(row: Row, text: str, unit: Unit) -> tuple[Bounds, ...]:
     """Those of the row if they spell the text, or else what raw text is split into. The spans have no say."""
-    given = next((row[name] for name in TOKEN_FIELDS if row.get(name) and isinstance(row[name], list)), [])
-    words = [token.get("text") if isinstance(token, dict) else token for token in given]
+    given = next((row[name] for name in TOKEN_FIELDS if row.get(name) and isinstance(row[name], list)), None)
+    words: list[Any] = [token.get("text") if isinstance(token, dict) else token for token in given or ()]
     if set(map(type, words)) - {str}:
         words = [text[start:end] for start, end, _ in _spans(given, text, "ws")]
     spelt, bounds = place_tokens(list(filter(str.strip, words)), [text], "")
