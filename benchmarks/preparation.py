@@ -1,7 +1,7 @@
 """Time and memory of going from files to what the trainer takes: `python -m benchmarks.preparation CORPORA`.
 
 CORPORA holds msra/ and pd199801/. Their sentences are repeated up to the size asked for, and each repeat begins with
-a character of its own, so that no two merge. Every figure is from a new process, and includes importing `datasets`.
+a character of its own, so that no two merge. Every figure is from a new process, and includes the imports.
 """
 
 import json
@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,14 +37,13 @@ from slgan_mt.data.pieces import Speller
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.data.training_set import TrainingSet
 
-if __name__ == "__main__":
-    tokenizer = Tokenizer.from_file(sys.argv[1])
-    tasks, _ = load_tasks(load_config(None, sys.argv[2:]))
-    examples = TrainingSet(tasks, "char", Speller(tokenizer, tokenizer.token_to_id("[UNK]"), 512))
-    order, prepared = examples.draw(1.0, 0, 0), time.perf_counter()
-    for start in range(0, 6400, 64):
-        examples.take(order[start : start + 64])
-    print(json.dumps([prepared - began, (time.perf_counter() - prepared) / 100, len(examples)]))
+tokenizer = Tokenizer.from_file(sys.argv[1])
+tasks, _ = load_tasks(load_config(None, sys.argv[2:]))
+examples = TrainingSet(tasks, "char", Speller(tokenizer, tokenizer.token_to_id("[UNK]"), 512))
+order, prepared = examples.draw(1.0, 0, 0), time.perf_counter()
+for start in range(0, len(order), 64)[:1000]:
+    examples.take(order[start : start + 64])
+print(json.dumps([prepared - began, (time.perf_counter() - prepared) / (start / 64 + 1), len(examples)]))
 """
 
 
@@ -89,14 +89,16 @@ def _write_repeats(name: str, corpora: Path, target: Path, characters: float) ->
 
 
 def _measure(arguments: list[str], cache: Path) -> tuple[float, float, int, int, int]:
-    """Memory is the peak of readings 20 ms apart. RSS counts mapped files, which the system can drop at any time."""
+    """Memory is the peak of readings 50 ms apart, with child processes. RSS counts mapped files too."""
     environment = os.environ | {"HF_DATASETS_CACHE": str(cache)}
     process = psutil.Popen([sys.executable, "-c", PREPARE, *arguments], env=environment, stdout=subprocess.PIPE)
     anonymous = resident = 0
     while process.poll() is None:
-        memory = process.memory_info()
-        anonymous, resident = max(anonymous, memory.rss - memory.shared), max(resident, memory.rss)
-        time.sleep(0.02)
+        with suppress(psutil.NoSuchProcess):
+            memory = [each.memory_info() for each in (process, *process.children())]
+            anonymous = max(anonymous, sum(each.rss - each.shared for each in memory))
+            resident = max(resident, sum(each.rss for each in memory))
+        time.sleep(0.05)
     seconds, take, examples = json.loads(process.stdout.read())
     return seconds, take, examples, anonymous, resident
 

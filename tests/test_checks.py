@@ -75,7 +75,7 @@ def test_the_terminal_shows_the_same(check, encoder):
         "  4 pieces, 50.00% unknown; 0 sentences take several windows",
         "  labels: X 1, DRINK 1",
     ]
-    assert output.err.startswith("Warning: dev: 50.0% of the pieces are unknown to the encoder, most often in '😀'")
+    assert output.err.startswith("Warning: dev: 50.0% of the pieces are unknown to the encoder, as in '😀'")
 
 
 def test_a_run_gets_the_warnings_of_its_training(check, encoder, tmp_path):

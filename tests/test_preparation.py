@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from slgan_mt.config import load_config
-from slgan_mt.data import cache, stored, training_set
+from slgan_mt.data import cache, read_ahead, stored
 from slgan_mt.data.examples import View, build_examples
 from slgan_mt.data.pieces import Speller
 from slgan_mt.data.readers import Reader, read
@@ -38,7 +38,7 @@ CONTENT = "我\tPRON\tO\n杭州\tPROPN\tM-LOC\n\n \t_\t_\n😀\t_\t_\n\n来\tVER
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache" / "slgan_mt"
 
 
@@ -133,6 +133,12 @@ def test_stored_sentences_are_those_that_were_read(source, content, kind, capfd)
     assert capfd.readouterr() == ("", "")
 
 
+def test_datasets_opens_an_entry(source, folder):
+    store(source)
+    [entry] = folder.glob("*.arrow")
+    assert datasets.Dataset.from_file(str(entry))[0]["tokens"] == [[0, 1], [1, 3]]
+
+
 def test_a_second_run_reads_and_spells_nothing_and_warns_alike(speller, monkeypatch):
     chosen = ["tasks.ws.dev=null", f"tasks.ner.test={SAMPLE}/train.conll"]
     first = everything(speller, *chosen)
@@ -169,7 +175,7 @@ def test_a_run_is_the_same_whatever_ran_before_it(speller, tmp_path, monkeypatch
     results = [everything(*run, *task) for run in runs]
     assert len(set(map(repr, results))) == len(runs)
     for number, run in enumerate(runs):
-        monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / f"{number}")
+        monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / f"{number}"))
         assert everything(*run, *task) == results[number]
 
 
@@ -229,11 +235,23 @@ def test_runs_that_start_together_prepare_once(speller, monkeypatch):
         return lambda *arguments: (calls.append(function.__name__), time.sleep(0.05), function(*arguments))[-1]
 
     monkeypatch.setattr(stored, "Reader", slowly(Reader))
-    monkeypatch.setattr(training_set, "encode", slowly(training_set.encode))
+    monkeypatch.setattr(stored, "encode", slowly(stored.encode))
     task = ["tasks.x.kind=ner", f"tasks.x.train={SAMPLE}/dev.conll"]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: everything(speller, *task), range(4)))
     assert calls == ["Reader", "encode"] and results == results[:1] * 4
+
+
+def test_another_process_reads_ahead_into_the_cache(source, folder, monkeypatch, capfd):
+    monkeypatch.setattr(read_ahead, "PATIENCE", 0)
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    monkeypatch.delattr(stored, "Reader")
+    with read_ahead.reading_ahead([replace(source, kind="ws"), source, replace(source, column=9)]):
+        deadline = time.monotonic() + 120
+        while not list(folder.glob("*.arrow")) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert list(store(source)) == read(source).sentences
+    assert capfd.readouterr() == ("", "") and not list(folder.glob("*.partial"))
 
 
 def test_a_process_that_dies_while_preparing_hinders_no_other(source, folder):
@@ -243,7 +261,6 @@ from slgan_mt.data import cache, stored, training_set
 cache._checksum = lambda *_: os._exit(4 if "torch" in sys.modules else 3)
 stored.store(stored.Source(pathlib.Path(sys.argv[1]), "ner"))
 """
-    environment = os.environ | {"HF_DATASETS_CACHE": str(folder.parent)}
-    assert subprocess.run([sys.executable, "-c", code, source.path], env=environment, check=False).returncode == 3
+    assert subprocess.run([sys.executable, "-c", code, source.path], check=False).returncode == 3
     assert list(store(source)) == read(source).sentences
     assert sorted(path.suffix for path in folder.iterdir()) == [".arrow", ".json", ".lock"]

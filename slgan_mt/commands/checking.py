@@ -57,11 +57,13 @@ def check(
 def _check_files(sources: list[Source], encoder: str | None) -> Checked:
     from slgan_mt.data.checks import Split, data_warnings, piece_warnings, summaries
     from slgan_mt.data.stored import store
+    from slgan_mt.data.tags import TagSet
 
     trains = ["train" in source.path.name.lower() for source in sources]
     trains[0] |= not any(trains)
+    tags = TagSet(sources[0].kind, sources[0].unit, ())
     splits = [
-        Split(str(source.path), source.kind, store(source, keep=False), training)
+        Split(str(source.path), tags, store(source, keep=False), training)
         for source, training in zip(sources, trains, strict=True)
     ]
     speller = _speller(encoder, None) if encoder else None

@@ -7,6 +7,7 @@ costs time.
 import fcntl
 import hashlib
 import json
+import os
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -18,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from huggingface_hub.constants import HF_HOME
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
@@ -33,16 +35,21 @@ class Table:
     """The blocks are views of a file, so they take memory only while the system has it to spare."""
 
     def __init__(self, stem: Path, key: str | None) -> None:
-        from datasets.table import MemoryMappedTable  # importing `datasets` takes a second
-
         path = stem.with_suffix(".arrow")
         checksum, facts = json.loads(stem.with_suffix(".json").read_bytes())
         if checksum != _checksum(path, facts):
             raise ValueError(f"{path} is damaged")
         self.key, self.facts = key, facts
-        batches = MemoryMappedTable.from_file(str(path)).to_batches() if path.stat().st_size else []
+        self._derived: dict[str, Table] = {}
+        batches = list(pa.ipc.open_stream(pa.memory_map(str(path)))) if path.stat().st_size else []
         self.blocks: list[Columns] = [{name: _view(each[name]) for name in each.column_names} for each in batches]
         self.offsets = offsets_of([len(each) for each in batches])
+
+    def derived(self, inputs: list[Any], build: Build) -> "Table":
+        """The table that this one and `inputs` determine, mapped once."""
+        if (name := json.dumps(inputs)) not in self._derived:
+            self._derived[name] = cached([self.key, name] if self.key else None, build)
+        return self._derived[name]
 
     def column(self, read: Callable[[Columns], NDArray[Any]]) -> NDArray[Any]:
         """A value for every row, in memory."""
@@ -56,11 +63,9 @@ class Table:
 
 def cached(inputs: list[Any] | None, build: Build) -> Table:
     """The table that `inputs` determine. Of several processes that want it, one builds it. None keeps nothing."""
-    import datasets
-
     key = None if inputs is None else hashlib.sha256(_code() + json.dumps(inputs).encode()).hexdigest()
     if key:
-        stem = Path(datasets.config.HF_DATASETS_CACHE) / "slgan_mt" / key
+        stem = Path(os.environ.get("HF_DATASETS_CACHE", Path(HF_HOME, "datasets"))) / "slgan_mt" / key
         with suppress(OSError):
             return _load(stem) or _build_once(stem, build)
     try:
@@ -84,7 +89,7 @@ def _build_once(stem: Path, build: Build) -> Table:
 
 
 def _build(stem: Path, key: str | None, build: Build) -> Table:
-    from datasets.arrow_writer import ArrowWriter
+    from datasets.arrow_writer import ArrowWriter  # this takes a second, which a run from the cache is spared
 
     draft = stem.with_suffix(".partial")
     try:
@@ -119,7 +124,7 @@ def _arrow(column: Ragged | NDArray[Any]) -> pa.Array:
 
 def _view(array: pa.Array) -> Any:
     if pa.types.is_large_list(array.type):
-        return Ragged(_view(array.values), array.offsets.to_numpy())
+        return Ragged(_view(array.values), _view(array.offsets))
     if pa.types.is_fixed_size_list(array.type):
-        return array.values.to_numpy().reshape(-1, array.type.list_size)
-    return array.to_numpy()
+        return _view(array.values).reshape(-1, array.type.list_size)
+    return np.frombuffer(array.buffers()[1], str(array.type), len(array))  # `to_numpy` would import pandas

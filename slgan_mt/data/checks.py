@@ -2,24 +2,27 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from slgan_mt.data.examples import Encoded
 from slgan_mt.data.pieces import Speller
 from slgan_mt.data.ragged import Ints
 from slgan_mt.data.readers.corpus import LINES_NAMED
-from slgan_mt.data.stored import Sentences
+from slgan_mt.data.stored import Sentences, text_at
+from slgan_mt.data.tags import TagSet
 from slgan_mt.data.units import slices
 
 UNKNOWN_SHARE = 0.05  # of pieces; an encoder made for the language stays far below it
+_SAMPLE = 200  # sentences with unknown pieces, from which some units are named
 
 
 class Split(NamedTuple):
     name: str
-    task: str
+    tags: TagSet  # of its task, which the task's splits share
     sentences: Sentences
     trains: bool = False
 
@@ -32,7 +35,8 @@ class Finding(NamedTuple):
 def summaries(splits: Sequence[Split], speller: Speller | None) -> list[dict[str, Any]]:
     """Each split's figures, as JSON holds them."""
     results = []
-    for (name, _, sentences, trains), found in zip(splits, _findings(splits), strict=True):
+    for split, found in zip(splits, _findings(splits), strict=True):
+        name, _, sentences, trains = split
         units = sentences.column("units")
         lengths = np.quantile(units, [0.5, 0.99, 1], method="inverted_cdf").tolist()
         results.append(
@@ -41,7 +45,7 @@ def summaries(splits: Sequence[Split], speller: Speller | None) -> list[dict[str
             | {"labels": dict(sentences.labels.most_common())}
             | {"lengths": dict(zip(("median", "p99", "longest"), lengths, strict=True))}
             | {check: finding.found for check, finding in found.items()}
-            | (_spelling(sentences, speller) if speller else {})
+            | (_coverage(split, speller) if speller else {})
         )
     return results
 
@@ -56,12 +60,11 @@ def data_warnings(splits: Sequence[Split]) -> list[str]:
 
 
 def piece_warnings(splits: Sequence[Split], speller: Speller) -> list[str]:
-    spellings = {split.name: _spelling(split.sentences, speller) for split in splits}
     return [
-        f"{name}: {found['unknown_share']:.1%} of the pieces are unknown to the encoder, most often in "
+        f"{split.name}: {found['unknown_share']:.1%} of the pieces are unknown to the encoder, as in "
         f"{', '.join(map(repr, found['unknown_units']))}; check `encoder` and `encoding`"
-        for name, found in spellings.items()
-        if found["unknown_share"] > UNKNOWN_SHARE
+        for split in splits
+        if (found := _coverage(split, speller))["unknown_share"] > UNKNOWN_SHARE
     ]
 
 
@@ -72,33 +75,28 @@ def _findings(splits: Sequence[Split]) -> Iterator[dict[str, Finding]]:
         sentences = split.sentences.labelled()
         found = {"conflicting": _conflicting(sentences), "forbidden_spans": _forbidden(sentences)}
         if not split.trains:
-            own = [each.sentences for each in training if each.task == split.task]
+            own = [each.sentences for each in training if each.tags is split.tags]
             found["labels_not_in_train"] = _new_labels(sentences, own)
             # Any task's training data, since the encoder is shared.
             found["also_in_train"] = _overlap(sentences, [each.sentences for each in training])
         yield found
 
 
-def _spelling(sentences: Sentences, speller: Speller) -> dict[str, Any]:
-    """How well the encoder's vocabulary covers the sentences."""
-    return sentences.remembered(["spelling", speller.identity], partial(_spell, sentences, speller))
-
-
-def _spell(sentences: Sentences, speller: Speller) -> dict[str, Any]:
-    pieces = unknown = windowed = 0
-    unknown_units: Counter[str] = Counter()
-    for block, bounds, chosen in sentences.blocks():
-        units = block.joined_units(bounds)
-        spelled = speller.spell(units)
-        sizes, lost = bounds.sums(spelled.sizes)[chosen], spelled.sums(spelled.values == speller.unknown_id)
-        lost *= bounds.spread(chosen)
-        pieces, unknown, windowed = pieces + sizes.sum(), unknown + lost.sum(), windowed + (sizes > speller.room).sum()
-        unknown_units.update(slices(units.text, units.starts[lost > 0], units.ends[lost > 0]))
+def _coverage(split: Split, speller: Speller) -> dict[str, Any]:
+    """How well the encoder's vocabulary and window suit a split."""
+    table, rows = split.sentences.encoded(split.tags, speller), split.sentences.rows
+    pieces, unknown = (table.column(itemgetter(name))[rows] for name in ("pieces", "unknown"))
+    named: Counter[str] = Counter()
+    for block, row in table.locate(rows[np.flatnonzero(unknown)[:_SAMPLE]]):
+        text = text_at(split.sentences.table.blocks[block], row)
+        example = Encoded(**table.blocks[block]).example(row, text, speller)
+        lost = example.pieces.ids[example.pieces.rows] == speller.unknown_id
+        named.update(slices(text, example.units.starts[lost], example.units.ends[lost]))
     return {
-        "pieces": int(pieces),
-        "unknown_share": float(unknown / max(pieces, 1)),
-        "unknown_units": dict(unknown_units.most_common(LINES_NAMED)),
-        "windowed": int(windowed),
+        "pieces": int(pieces.sum()),
+        "unknown_share": float(unknown.sum() / max(pieces.sum(), 1)),
+        "unknown_units": [unit for unit, _ in named.most_common(LINES_NAMED)],
+        "windowed": int((pieces > speller.room).sum()),
     }
 
 

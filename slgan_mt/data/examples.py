@@ -46,6 +46,8 @@ class Encoded(NamedTuple):
     units: Ragged  # start, end, and the row of `ids` where it is read
     codes: Ragged  # given, gold
     labelled: Ints
+    pieces: Ints  # of the units alone, without control tokens or the overlap of windows
+    unknown: Ints  # of those pieces
 
     def example(self, row: int, text: str, speller: Speller) -> Example:
         ids, units = self.ids[row], self.units[row]
@@ -59,7 +61,9 @@ class Encoded(NamedTuple):
 def encode(block: Block, bounds: Ragged, tags: TagSet, shown: Shown, speller: Speller) -> Encoded:
     """`bounds` are those of the block's units."""
     units, spans = block.joined_units(bounds), block.joined_spans()
-    pieces, offsets = speller.frame(speller.spell(units), bounds.offsets)
+    spelled = speller.spell(units)
+    by_sentence = Ragged(spelled.values, spelled.offsets[bounds.offsets])
+    pieces, offsets = speller.frame(spelled, bounds.offsets)
     given = tags.from_words(units, spans) if shown == "words" and tags.kind == "pos" else tags.from_text(units)
     gold = tags.from_spans(units, spans) if shown == "labels" else given
     return Encoded(
@@ -67,6 +71,8 @@ def encode(block: Block, bounds: Ragged, tags: TagSet, shown: Shown, speller: Sp
         Ragged(np.column_stack([bounds.values, pieces.rows - bounds.spread(offsets[:-1])]), bounds.offsets),
         Ragged(np.column_stack([given, gold]), bounds.offsets),
         bounds.sums(gold < len(tags)),
+        by_sentence.sizes,
+        by_sentence.sums(spelled.values == speller.unknown_id),
     )
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import chain, compress
+from itertools import chain, compress, pairwise
 from typing import Any, overload
 
 import numpy as np
@@ -14,6 +14,8 @@ from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from slgan_mt.data.blocks import Block
 from slgan_mt.data.cache import Columns, Table, cached
+from slgan_mt.data.examples import Encoded, encode
+from slgan_mt.data.pieces import Speller
 from slgan_mt.data.ragged import Ints, Ragged, index_in
 from slgan_mt.data.readers import Reader, checksum
 from slgan_mt.data.readers.paths import expand
@@ -21,7 +23,7 @@ from slgan_mt.data.sentence import UNKNOWN, Sentence, Source, Span
 from slgan_mt.data.tags import TagSet
 from slgan_mt.errors import InputError
 
-BLOCK = 2**17  # characters
+BLOCK = 2**16  # characters
 
 
 class Sentences(Sequence[Sentence]):
@@ -69,7 +71,8 @@ class Sentences(Sequence[Sentence]):
     def blocks(self) -> Iterator[tuple[Block, Ragged, NDArray[np.bool_]]]:
         """Each block of the table, its units, and which of its rows are among these sentences."""
         for columns, chosen in zip(self.table.blocks, self._chosen(), strict=True):
-            texts = [text_at(columns, row) for row in range(len(chosen))]
+            data, offsets = columns["text"].values.tobytes(), columns["text"].offsets.tolist()
+            texts = [data[start:end].decode(errors="surrogatepass") for start, end in pairwise(offsets)]
             yield (
                 Block(texts, columns["tokens"], columns["spans"], self.table.facts["labels"]),
                 columns["units"],
@@ -89,10 +92,19 @@ class Sentences(Sequence[Sentence]):
         )
         return +Counter({name: int(count) for name, count in zip(names, counts, strict=True) if name != UNKNOWN})  # type: ignore[arg-type]
 
+    def encoded(self, tags: TagSet, speller: Speller) -> Table:
+        """An `Encoded` for each block of the whole table, so that runs that hold out other sentences share it."""
+
+        def build(write: Callable[[Columns], None]) -> None:
+            for block, bounds, _ in self.blocks():
+                ids, units, codes, *counts = encode(block, bounds, tags, "labels", speller)
+                write(Encoded(ids.astype(np.int32), units.astype(np.int32), codes.astype(np.int16), *counts)._asdict())
+
+        return self.table.derived(["encoded", tags.labels, speller.identity], build)
+
     def remembered(self, inputs: list[Any], compute: Callable[[], Any]) -> Any:
         """What these sentences and `inputs` determine, from the cache if it is there."""
-        inputs = [self.table.key, xxh3_128_hexdigest(self.rows.tobytes()), *inputs]
-        return cached(inputs, lambda _: compute()).facts if self.table.key else compute()
+        return self.table.derived([xxh3_128_hexdigest(self.rows.tobytes()), *inputs], lambda _: compute()).facts
 
     def _chosen(self) -> list[NDArray[np.bool_]]:
         chosen = np.zeros(self.table.offsets[-1], dtype=bool)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slgan_mt.config import RunConfig
 from slgan_mt.data.checks import Split, data_warnings
+from slgan_mt.data.read_ahead import reading_ahead
 from slgan_mt.data.readers import Corpus
 from slgan_mt.data.sentence import Source
 from slgan_mt.data.stored import Sentences, store
@@ -31,13 +32,15 @@ def read_labelled(source: Source) -> Corpus:
 
 def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
     """The tasks by name, and warnings."""
+    read = cache(_labelled)
 
-    @cache
     def labelled(name: str, path: str) -> Sentences:
-        return _labelled(config.tasks[name].source(path, config.unit))
+        return read(config.tasks[name].source(path, config.unit))
 
+    with reading_ahead([task.source(task.train, config.unit) for task in config.tasks.values()]):
+        wholes = {name: labelled(name, task.train) for name, task in config.tasks.items()}
     held_out = {
-        name: _hold_out(labelled(name, task.train), config.train.dev_share, config.train.seed)
+        name: _hold_out(wholes[name], config.train.dev_share, config.train.seed)
         for name, task in config.tasks.items()
         if task.dev is None
     }
@@ -45,7 +48,7 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
     unseen = np.concatenate([np.empty(0, np.uint64), *held_out.values()])
     tasks = {}
     for name, task in config.tasks.items():
-        whole = labelled(name, task.train)
+        whole = wholes[name]
         train = whole.where(~whole.among(unseen))
         dev = labelled(name, task.dev) if task.dev else whole.where(whole.among(held_out[name]))
         tags = TagSet(task.kind, config.unit, train.labels)
@@ -64,8 +67,11 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
 def splits_of(tasks: dict[str, Task]) -> list[Split]:
     splits = []
     for name, task in tasks.items():
-        splits += [Split(f"{name} train", name, task.train, trains=True), Split(f"{name} dev", name, task.dev)]
-        splits += [Split(f"{key} test", name, sentences) for key, sentences in task.tests.items()]
+        splits += [
+            Split(f"{name} train", task.tags, task.train, trains=True),
+            Split(f"{name} dev", task.tags, task.dev),
+        ]
+        splits += [Split(f"{key} test", task.tags, sentences) for key, sentences in task.tests.items()]
     return splits
 
 

@@ -1,15 +1,13 @@
 """The examples that a run trains on: those of `build_examples`, in its order, but cut from tables when they are due."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from slgan_mt.data.cache import Columns, Table, cached
 from slgan_mt.data.checks import piece_warnings
-from slgan_mt.data.examples import Encoded, Example, encode
+from slgan_mt.data.examples import Encoded, Example
 from slgan_mt.data.pieces import Speller
 from slgan_mt.data.ragged import Ints, index_in, offsets_of, ranges
 from slgan_mt.data.sampling import draw_order
@@ -30,7 +28,7 @@ class TrainingSet:
         self.longest = 0  # of the windows, and of the sentences in units
         self.notes = piece_warnings(splits_of(tasks), speller)
         for (name, task), members in zip(tasks.items(), self._members.T, strict=True):
-            table, rows = _encoded(task, unit, speller), task.train.rows
+            table, rows = task.train.encoded(task.tags, speller), task.train.rows
             self._blocks.append([Encoded(**block) for block in table.blocks])
             tokens, units = table.column(lambda block: block["ids"].sizes)[rows], task.train.column("units")
             self.tokens[members >= 0] = tokens[members[members >= 0]]
@@ -81,17 +79,6 @@ def _merge(tasks: list[Sentences]) -> NDArray[np.int32]:
     for task, examples in enumerate(examples_by_task):
         members[examples, task] = np.arange(len(examples))
     return members
-
-
-def _encoded(task: Task, unit: Unit, speller: Speller) -> Table:
-    """Of the whole training file, in the same blocks, so that runs that hold out other sentences share it."""
-
-    def build(write: Callable[[Columns], None]) -> None:
-        for block, bounds, _ in task.train.blocks():
-            ids, units, codes, labelled = encode(block, bounds, task.tags, "labels", speller)
-            write(Encoded(ids.astype(np.int32), units.astype(np.int32), codes.astype(np.int16), labelled)._asdict())
-
-    return cached(["encoded", task.train.table.key, unit, task.tags.labels, speller.identity], build)
 
 
 def _words(sentences: Sentences) -> list[str]:
