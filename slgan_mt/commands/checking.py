@@ -66,7 +66,7 @@ def _check_files(sources: list[Source], encoder: str | None) -> Checked:
         Split(str(source.path), tags, store(source, keep=False), training)
         for source, training in zip(sources, trains, strict=True)
     ]
-    speller = _speller(encoder, None) if encoder else None
+    speller = _speller(encoder) if encoder else None
     return summaries(splits, speller), data_warnings(splits) + (piece_warnings(splits, speller) if speller else [])
 
 
@@ -78,15 +78,16 @@ def _check_run(path: Path | None, settings: list[str]) -> Checked:
 
     config = load_config(path, settings)
     tasks, notes = load_tasks(config)
-    speller = _speller(config.encoder, config.window)
+    speller = _speller(config.encoder, config.window, config.start_from)
     return summaries(splits_of(tasks), speller), notes + TrainingSet(tasks, config.unit, speller).notes
 
 
-def _speller(encoder: str, window: int | None) -> "Speller":
-    """Only transformers knows how it sets up a tokenizer, and it imports torch to do so. No weights are loaded."""
+def _speller(encoder: str, window: int | None = None, start_from: str | None = None) -> "Speller":
+    """Only transformers knows how it sets up a tokenizer, and it imports torch to do so."""
     from slgan_mt.model.pretrained import Pretrained
+    from slgan_mt.training.trained import Trained
 
-    return Pretrained(encoder).speller(window)
+    return (Trained(start_from) if start_from else Pretrained(encoder)).speller(window)
 
 
 def _lines(split: dict[str, Any]) -> Iterator[str]:

@@ -66,10 +66,7 @@ def _merge(tasks: list[Sentences]) -> NDArray[np.int32]:
     """[examples, tasks]: the index of each example among each task's sentences, or -1."""
     keys, examples_by_task = np.empty(0, np.uint64), []
     for sentences in tasks:
-        own = sentences.column("input_hash")
-        order = own.argsort(kind="stable")
-        ordered = own[order]
-        own[order] += (np.arange(len(own)) - ordered.searchsorted(ordered)).view(np.uint64) * _STRIDE
+        own = _keys(sentences)
         examples = index_in(own, keys)
         new = examples < 0
         examples[new] = len(keys) + np.arange(new.sum())
@@ -79,6 +76,16 @@ def _merge(tasks: list[Sentences]) -> NDArray[np.int32]:
     for task, examples in enumerate(examples_by_task):
         members[examples, task] = np.arange(len(examples))
     return members
+
+
+def _keys(sentences: Sentences) -> NDArray[np.uint64]:
+    """The second copy of a text merges only with another task's second copy, and so on."""
+    keys = sentences.column("input_hash")
+    order = keys.argsort(kind="stable")
+    ordered = keys[order]
+    repeats = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
+    keys[order[repeats]] += (repeats - ordered.searchsorted(ordered[repeats])).view(np.uint64) * _STRIDE
+    return keys
 
 
 def _words(sentences: Sentences) -> list[str]:
