@@ -20,6 +20,7 @@ from tiny import SAMPLE, tiny_settings, write_encoder  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--ranks", type=int, default=2, help="how many ranks test_ranks.py checks against one")
+    parser.addoption("--kills", type=int, default=4, help="how often test_resuming.py kills its run")
 
 
 @pytest.fixture(scope="session")

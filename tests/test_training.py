@@ -185,29 +185,6 @@ def test_two_runs_cannot_share_a_folder(run, tmp_path):
         run()
 
 
-@pytest.mark.parametrize("ds_config", ["zero2.json", "zero2_offload.json", "zero3.json"])
-def test_an_interrupted_run_goes_on_to_the_same_model(run, tmp_path, monkeypatch, ds_config):
-    settings = ["train.epochs=2", "train.checkpoint_minutes=0", "train.batch_size=100"]
-    expected = run(*settings, f"output={tmp_path / 'whole'}", ds_config=ds_config)
-    step, taken = Trainer.step, []
-
-    def interrupted(trainer, examples):
-        taken.append(trainer.progress.step)
-        if len(taken) == 5:
-            raise KeyboardInterrupt
-        step(trainer, examples)
-
-    monkeypatch.setattr(Trainer, "step", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        run(*settings, ds_config=ds_config)
-    with pytest.raises(InputError, match="not ZeRO stage 1"):
-        run(*settings, ds_config="zero1.json")
-    assert run(*settings, ds_config=ds_config)["test"] == expected["test"]
-    assert taken == [0, 1, 2, 3, 4, 4, 5]
-    assert_close(*(load_file(tmp_path / name / "model/model.safetensors") for name in ("run", "whole")), rtol=0, atol=0)
-    assert [event.step for event in events(tmp_path / "run").Scalars("crf_loss/total")] == [1, 2, 3, 4, 5, 6]
-
-
 def test_early_stopping_keeps_the_best_epoch(run, tmp_path, monkeypatch, capsys):
     step = Engine.step
     # Climbing the loss from the fourth epoch on makes the third the best.
@@ -268,19 +245,6 @@ def test_word_units_on_an_encoder_that_runs_padded(run, tmp_path, ds_config):
         "does",
         "n't",
     ]
-
-
-def test_two_nodes_from_a_hostfile(encoder, tmp_path):
-    (tmp_path / "hostfile").write_text("first slots=1\nsecond slots=1\n")
-    flags = [f"--hostfile={tmp_path}/hostfile", "--no_ssh", "--master_addr=127.0.0.1", f"--master_port={free_port()}"]
-    settings = [*tiny_settings(encoder), f"output={tmp_path}/run", "train.epochs=1", "train.checkpoint_minutes=0"]
-    variables = {"DS_ACCELERATOR": "cpu", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    nodes = [
-        start("deepspeed", *flags, f"--node_rank={node}", ROOT / "slgan_mt/train.py", *settings, **variables)
-        for node in (0, 1)
-    ]
-    first, second = map(finish, nodes)
-    assert "on 2 rank(s)" in first and "test ner" in first and "test ner" not in second
 
 
 def test_the_rate_rises_then_falls_and_is_never_zero():

@@ -104,6 +104,6 @@ class Pretrained:
             return loader.from_pretrained(self.name, trust_remote_code=False, **options)
         except (ImportError, OSError, ValueError) as error:
             raise InputError(
-                f"Cannot load the encoder {self.name}. Check its name and the network, or download it elsewhere and set "
+                f"Cannot load the encoder {self.name}. Check its name and the network, or fetch it elsewhere and set "
                 f"encoder to that folder; a model trained here goes in start_from. {' '.join(str(error).split())}"
             ) from None

@@ -59,8 +59,9 @@ class RunFolder:
             change = lasting = f"whose settings cannot be read ({error})"
         amendable = resumable and not (done or lasting)
         if change and not (amendable and self.config.amend):
+            amend = "Set amend=true to go on with the change. " * amendable
             raise InputError(
-                f"{self.path} holds a run {lasting or change}. {'Set amend=true to go on with the change. ' * amendable}"
+                f"{self.path} holds a run {lasting or change}. {amend}"
                 "For a new run, choose another output or set overwrite=true."
             )
         return json.loads(self._metrics.read_bytes()) if done else None

@@ -31,7 +31,7 @@ class Reading(NamedTuple):
             return np.isfinite(self.squared_norms.sum(1))
 
     def at_fault(self, tasks: Sequence[str], owners: Sequence[str]) -> list[list[str]]:
-        """For each skipped step, the tasks whose loss was not finite; failing that, whose gradient; failing that, all."""
+        """For each skipped step, the tasks whose loss was not finite, or else whose gradient, or else all."""
         losses, norms = ~np.isfinite(self.measures).all(2), ~np.isfinite(self.squared_norms)
         return [
             [] if taken else [*compress(tasks, loss)] or [*set(compress(owners, norm)) & set(tasks)] or [*tasks]

@@ -66,6 +66,6 @@ def _explaining_lack_of_memory() -> Iterator[None]:
         if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
             raise
         raise InputError(
-            "Out of memory. Lower train.micro_batch_tokens (try 1024), or use --ds_config ds_configs/zero2_offload.json "
-            "or zero3.json. None changes what is learned, and the run goes on from its last checkpoint."
+            "Out of memory. Lower train.micro_batch_tokens (try 1024), or use --ds_config ds_configs/zero3.json or "
+            "zero2_offload.json. The run then goes on from its last checkpoint."
         ) from None

@@ -13,7 +13,7 @@ _LAUNCHERS = {"deepspeed.launcher.launch", "deepspeed", "launcher.sh"}
 
 
 class StopRequest:
-    """Exits at once while there is nothing to save. Once `deferred`, it only notes the signal, however often it comes."""
+    """Exits at once while there is nothing to save. Once `deferred`, it only notes the first signal."""
 
     def __init__(self) -> None:
         self.signal, self.deferred = 0, False
