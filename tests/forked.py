@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import resource
+import signal
 import sys
 import tempfile
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from slgan_mt.cli import console
+from slgan_mt.training.trainer import Trainer
 
 from launch import free_port
 
@@ -54,7 +56,7 @@ class Launch:
 
     def finish(self):
         statuses, logs = self.end()
-        assert not any(statuses), logs
+        assert not any(statuses), "".join(logs)
         return logs[0]
 
 
@@ -67,6 +69,18 @@ def wait_for(condition, running):
             return False
         time.sleep(0.001)
     return True
+
+
+def stop_at(step, rank=0, number=signal.SIGTERM, victim=0):
+    """Have the rank `victim` get a signal during a step."""
+    take = Trainer.step
+
+    def signalled(trainer, batch):
+        if trainer.progress.step + 1 == step and rank == victim:
+            os.kill(os.getpid(), number)
+        take(trainer, batch)
+
+    Trainer.step = signalled
 
 
 def limit_files(size, rank):

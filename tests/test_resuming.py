@@ -10,6 +10,7 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import psutil
 import pytest
@@ -19,37 +20,26 @@ from torch.testing import assert_close
 
 from slgan_mt.config import load_config, load_ds_config
 from slgan_mt.errors import InputError
-from slgan_mt.tagging.tagger import Tagger
+from slgan_mt.model.encoder import PackedEncoder
 from slgan_mt.training.run import train
 from slgan_mt.training.trainer import Trainer
 
-from forked import Launch, limit_files, wait_for
+from forked import Launch, limit_files, stop_at, wait_for
 from launch import ROOT, finish, free_port, start
-from tiny import EXACT, tiny_settings, write_encoder
+from tiny import EXACT, FEW, tiny_settings
 
 SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.fixture(scope="module")
 def brief(encoder):
-    """Six steps in two epochs."""
-    return [*tiny_settings(encoder), "train.epochs=2", "train.batch_size=100", "train.lr=5e-4", "train.checkpoint_steps=1"]
+    """Six steps in two epochs, on forty sentences."""
+    settings = ["train.epochs=2", "train.batch_size=14", "train.lr=5e-4", "train.checkpoint_steps=1"]
+    return [*tiny_settings(encoder), *FEW, *settings]
 
 
 def run(folder, *settings, ds_config="zero2.json"):
     return train(load_config(None, [*settings, f"output={folder}"]), load_ds_config(Path(ds_config)))
-
-
-def stop_at(step, rank=0, number=signal.SIGTERM, victim=0):
-    """Have the rank `victim` get a signal during a step."""
-    take = Trainer.step
-
-    def signalled(trainer, batch):
-        if trainer.progress.step + 1 == step and rank == victim:
-            os.kill(os.getpid(), number)
-        take(trainer, batch)
-
-    Trainer.step = signalled
 
 
 def interrupted(folder, step, *settings, **options):
@@ -99,36 +89,36 @@ def halfway(halfway_original, tmp_path):
     return Path(shutil.copytree(halfway_original, tmp_path / "run"))
 
 
-def test_a_run_killed_at_random_moments_ends_bit_identical(encoder, tmp_path, request):
-    kills, dice = request.config.getoption("kills"), random.Random(0)
-    # Each life lasts up to eight steps of the five in an epoch, and the run is long enough for all of them.
-    settings = [*tiny_settings(encoder), "train.batch_size=52", "train.lr=3e-3", "train.checkpoint_steps=2"]
-    settings += [f"train.epochs={kills + 1}", "train.patience=1000"]
-    began = time.monotonic()
-    Launch(2, *settings, f"output={tmp_path / 'whole'}").finish()
-    lifetime = (time.monotonic() - began) / (kills + 1)
+def kill_at_random(settings, folder, dice, within_a_save, seconds):
+    """Returns whether the kill left a checkpoint half written."""
+    draft, launches, saved = folder / "checkpoints/partial", folder / "launches.jsonl", steps_saved(folder)
+    recorded, launch = len(launches.read_bytes()) if saved else 0, Launch(2, *settings, f"output={folder}")
+    if within_a_save:
+        moment = draft / dice.choice(["", "weights.safetensors", "exp_avg_sq.safetensors", "progress.json"])
+        assert wait_for(lambda: steps_saved(folder) != saved and moment.exists(), launch.running), launch.end()
+    else:  # anywhere from the loading of the checkpoint to the second one after it
+        assert wait_for(lambda: launches.stat().st_size > recorded, launch.running), launch.end()
+        deadline = time.monotonic() + dice.uniform(0, seconds)
+        wait_for(lambda: time.monotonic() > deadline or steps_saved(folder)[-1] > saved[-1] + 2, launch.running)
+    launch.send(signal.SIGKILL)
+    assert launch.end()[0] == [-signal.SIGKILL] * 2
+    return within_a_save and draft.exists()
 
-    folder, mid_save = tmp_path / "run", 0
-    draft, launches = folder / "checkpoints/partial", folder / "launches.jsonl"
-    for kill in range(kills):
-        launch = Launch(2, *settings, f"output={folder}")
-        size, saved = launches.exists() and launches.stat().st_size, steps_saved(folder)
-        assert wait_for(lambda: launches.exists() and launches.stat().st_size != size or steps_saved(folder) != saved, launch.running), launch.end()  # noqa: B023
-        if kill % 2 == 0:
-            assert wait_for(lambda: steps_saved(folder) != saved, launch.running), launch.end()  # noqa: B023
-            moment = draft / dice.choice(["", "weights.safetensors", "exp_avg_sq.safetensors", "progress.json"])
-            assert wait_for(moment.exists, launch.running), launch.end()
-        else:
-            deadline = time.monotonic() + dice.uniform(0, lifetime)
-            wait_for(lambda: time.monotonic() > deadline or steps_saved(folder)[-1] > saved[-1] + 2, launch.running)  # noqa: B023
-        launch.send(signal.SIGKILL)
-        assert launch.end()[0] == [-signal.SIGKILL] * 2
-        mid_save += kill % 2 == 0 and draft.exists()
+
+def test_a_run_killed_at_random_moments_ends_bit_identical(brief, tmp_path, request):
+    kills, dice, folder = request.config.getoption("kills"), random.Random(0), tmp_path / "run"
+    epochs = 2 * kills  # enough to outlast them
+    settings = [*brief, "train.checkpoint_steps=2", f"train.epochs={epochs}", "train.patience=1000"]
+    Launch(2, *settings, f"output={tmp_path / 'whole'}").finish()
+    seconds = 2 * median(
+        epoch["seconds"] for epoch in json.loads((tmp_path / "whole/metrics.json").read_bytes())["epochs"]
+    )
+    mid_save = sum(kill_at_random(settings, folder, dice, kill % 2 == 0, seconds) for kill in range(kills))
     output = Launch(2, *settings, f"output={folder}").finish()
     print(f"{kills} kills, {mid_save} of them seen to be within a save")
     assert "from the checkpoint" in output and "damaged" not in output and mid_save
     assert outcome(folder) == outcome(tmp_path / "whole")
-    assert [step for step, _ in outcome(folder)["curves"]["crf_loss/total"]] == list(range(1, 5 * kills + 6))
+    assert [step for step, _ in outcome(folder)["curves"]["crf_loss/total"]] == list(range(1, 3 * epochs + 1))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +139,8 @@ def test_a_run_goes_on_with_another_number_of_ranks(brief, unbroken, tmp_path, s
     )
     arguments = ["--ds_config", tmp_path / "ds.json", *brief, *EXACT, f"output={tmp_path / 'run'}"]
     # Only the last rank is signalled; the others learn of it.
-    assert Launch(before, *arguments, prepare=partial(stop_at, 4, victim=before - 1)).end()[0] == [143] * before
+    statuses, logs = Launch(before, *arguments, prepare=partial(stop_at, 4, victim=before - 1)).end()
+    assert statuses == [143] * before, "".join(logs)
     assert f"on {after} rank(s) in float32, from the checkpoint at step 4" in Launch(after, *arguments).finish()
     assert outcome(unbroken)["metrics"]["best_epoch"] == 2
     assert_close(weights(tmp_path / "run"), weights(unbroken), rtol=0, atol=1e-5)
@@ -157,9 +148,14 @@ def test_a_run_goes_on_with_another_number_of_ranks(brief, unbroken, tmp_path, s
 
 def test_a_signal_during_scoring_does_not_wait_for_it(brief, unbroken, tmp_path, monkeypatch):
     end_epoch = Trainer._end_epoch
+
+    def signalled(trainer, timing):
+        os.kill(os.getpid(), signal.SIGINT)
+        patch.setattr(PackedEncoder, "forward", lambda *_: pytest.fail("it went on scoring"))
+        end_epoch(trainer, timing)
+
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(Trainer, "_end_epoch", lambda *each: (os.kill(os.getpid(), signal.SIGINT), end_epoch(*each)))
-        patch.setattr(Tagger, "__getattribute__", lambda *_: pytest.fail("it went on scoring"))
+        patch.setattr(Trainer, "_end_epoch", signalled)
         run(tmp_path, *brief, *EXACT, "train.checkpoint_steps=null")
     assert steps_saved(tmp_path) == [3]
     run(tmp_path, *brief, *EXACT)
@@ -247,13 +243,16 @@ def test_checkpoints_that_cannot_be_used_are_left_alone(brief, halfway):
     assert steps_saved(halfway) == [2, 3, 4]
 
 
-@pytest.mark.parametrize("size", [100_000, 3_000], ids=["checkpoint", "curves"])
-def test_a_full_disk_gets_one_message_and_loses_nothing(brief, unbroken, halfway, size):
-    if size < 10_000:  # too small for the record of the launch, which is not the file under test
-        (halfway / "launches.jsonl").unlink()
-        (halfway / "launches.jsonl").symlink_to(os.devnull)
-    (status,), (log,) = Launch(1, *brief, *EXACT, f"output={halfway}", prepare=partial(limit_files, size)).end()
-    assert status == 2 and log.count("Error") == 1 and "disk is full" in log and "Traceback" not in log, log
+def fill_disk_for_curves(rank):
+    step = Trainer.step
+    Trainer.step = lambda *arguments: (limit_files(1000, rank), step(*arguments))
+
+
+@pytest.mark.parametrize("full", ["checkpoint", "curves"])
+def test_a_full_disk_gets_one_message_and_loses_nothing(brief, unbroken, halfway, full):
+    prepare = partial(limit_files, 100_000) if full == "checkpoint" else fill_disk_for_curves
+    (status,), (log,) = Launch(1, *brief, *EXACT, f"output={halfway}", prepare=prepare).end()
+    assert status == 2 and log.count("Error:") == 1 and "disk is full" in log and "Traceback" not in log, log
     assert sorted(path.name for path in (halfway / "checkpoints").iterdir()) == ["step-2", "step-3", "step-4"]
     run(halfway, *brief, *EXACT)
     assert outcome(halfway) == outcome(unbroken)
@@ -262,7 +261,7 @@ def test_a_full_disk_gets_one_message_and_loses_nothing(brief, unbroken, halfway
 def test_a_changed_run_goes_on_only_when_asked_and_is_recorded(brief, unbroken, halfway):
     with pytest.raises(InputError, match=r"train.lr=0.0005, not 0.0\. Set amend=true"):
         run(halfway, *brief, *EXACT, "train.lr=0")
-    with pytest.raises(InputError, match=r"batch_size=100, not 9\. For a new run"):
+    with pytest.raises(InputError, match=r"batch_size=14, not 9\. For a new run"):
         run(halfway, *brief, *EXACT, "train.lr=0", "train.batch_size=9", "amend=true")
     stopped = load_file(halfway / "checkpoints/step-4/weights.safetensors")["generator.encoder.norm.weight"].clone()
     run(halfway, *brief, *EXACT, "train.lr=0", "amend=true", "train.micro_batch_tokens=999", ds_config="zero1.json")
@@ -271,7 +270,10 @@ def test_a_changed_run_goes_on_only_when_asked_and_is_recorded(brief, unbroken, 
         run(halfway, *brief, *EXACT, "train.lr=0", "train.epochs=3", "amend=true")
 
     first, second = map(json.loads, (halfway / "launches.jsonl").read_text().splitlines())
-    assert [(each["checkpoint"], each["settings"]["train"]["lr"]) for each in (first, second)] == [(None, 5e-4), ("step-4", 0)]
+    assert [(each["checkpoint"], each["settings"]["train"]["lr"]) for each in (first, second)] == [
+        (None, 5e-4),
+        ("step-4", 0),
+    ]
     assert "stage 1" in second["layout"] and second["packages"]["psutil"] == psutil.__version__
     if (ROOT / ".git").exists():
         assert second["commit"].startswith(finish(start("git", "rev-parse", "HEAD")).strip())
@@ -301,7 +303,10 @@ def test_two_nodes_in_two_network_namespaces_equal_one(brief, unbroken, tmp_path
     setup = [f"ip netns add {name}" for name in names]
     setup.append(f"ip link add wire netns {names[0]} type veth peer name wire netns {names[1]}")
     for node, name in enumerate(names):
-        setup += [f"ip -n {name} {each}" for each in (f"addr add 10.0.0.{node + 1}/24 dev wire", "link set wire up", "link set lo up")]
+        setup += [
+            f"ip -n {name} {each}"
+            for each in (f"addr add 10.0.0.{node + 1}/24 dev wire", "link set wire up", "link set lo up")
+        ]
     (tmp_path / "hostfile").write_text("10.0.0.1 slots=1\n10.0.0.2 slots=1\n")
     launcher = ["deepspeed", f"--hostfile={tmp_path}/hostfile", "--no_ssh", "--master_addr=10.0.0.1"]
     arguments = [ROOT / "slgan_mt/train.py", *brief, *EXACT, f"output={tmp_path}/run"]

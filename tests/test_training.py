@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,10 @@ from slgan_mt import Tagger
 from slgan_mt.cli import main
 from slgan_mt.config import load_config, load_ds_config
 from slgan_mt.data.sentence import Sentence, Span
+from slgan_mt.data.tasks import load_tasks
 from slgan_mt.errors import InputError
+from slgan_mt.tagging.store import load_model
+from slgan_mt.training.assembly import assemble
 from slgan_mt.training.board import _error
 from slgan_mt.training.engine import Engine
 from slgan_mt.training.folder import RunFolder
@@ -23,8 +27,9 @@ from slgan_mt.training.optimizer import lr_factor
 from slgan_mt.training.run import train
 from slgan_mt.training.trainer import Trainer
 
-from launch import ROOT, finish, free_port, start
-from tiny import SAMPLE, tiny_settings, write_encoder
+from forked import Launch, stop_at
+from launch import finish, start
+from tiny import FEW, SAMPLE, tiny_settings, write_encoder
 
 TASKS = ("ws", "pos", "ner")
 
@@ -112,6 +117,7 @@ def test_commands_name_the_cause_without_a_traceback(trained, capsys, tmp_path):
         (["evaluate", tmp_path, SAMPLE / "test.conll", "--task", "ws"], "Cannot load the model"),
         (["score", SAMPLE / "test.conll", SAMPLE / "dev.conll", "--kind", "ws"], "differ in sentence 1"),
         (["train", "train.epoch=1"], "train.epochs"),
+        (["train", f"encoder={tmp_path}", f"output={tmp_path}/run"], "set encoder to that folder"),
         (["train", f"tasks.ws.dev={tmp_path}/absent", f"output={tmp_path}/run"], "absent"),
     ]:
         status, output, errors = slgan(capsys, *arguments)
@@ -211,7 +217,7 @@ def test_half_precision_follows_fp32_and_saves_fp32(run, tmp_path, precision, ds
     curves = []
     for each in ("fp32", precision):
         settings = [f"train.precision={each}", f"output={tmp_path / each}", "train.dropout=0", "gan.alpha=0"]
-        run(*settings, ds_config=f"{ds_config}.json")
+        run(*FEW, "train.batch_size=14", *settings, ds_config=f"{ds_config}.json")
         tags = ("crf_loss/total", "discriminator_loss/total", "gradient_norm/total")
         curves.append([event.value for tag in tags for event in events(tmp_path / each).Scalars(tag)])
     assert curves[1] == pytest.approx(curves[0], rel=0.03) and curves[1] != curves[0]
@@ -219,11 +225,98 @@ def test_half_precision_follows_fp32_and_saves_fp32(run, tmp_path, precision, ds
     assert transitions.dtype == torch.float32 and not torch.equal(transitions, transitions.bfloat16().float())
 
 
-def test_a_diverging_run_stops_and_says_so(run, tmp_path):
-    broken = write_encoder(tmp_path / "encoder", initializer_range=1e30)
-    with pytest.raises(InputError, match="not finite"):
-        run(f"encoder={broken}")
+def poison(task, steps, rank=0, victim=0, gradient_only=False):
+    """Make a task's loss, or only its gradient, not finite in these steps on the rank `victim`."""
+    step = Trainer.step
+
+    def spoil(module, inputs, output):
+        if gradient_only:
+            output.register_hook(lambda gradient: gradient * torch.inf)
+        return output if gradient_only else output * torch.nan
+
+    def poisoned(trainer, batch):
+        layer = trainer.engine.model.generator.by_task[task].output
+        with layer.register_forward_hook(spoil) if trainer.progress.step in steps and rank == victim else nullcontext():
+            step(trainer, batch)
+
+    Trainer.step = poisoned
+
+
+@pytest.mark.parametrize("ds_config", ["zero2.json", "zero3.json"])
+def test_a_step_that_is_not_finite_on_one_rank_is_skipped_on_all(encoder, tmp_path, ds_config):
+    settings = ["--ds_config", ds_config, *tiny_settings(encoder), *FEW, "train.epochs=1", f"output={tmp_path}"]
+    settings += ["train.batch_size=10", "train.checkpoint_steps=1"]
+    assert Launch(2, *settings, prepare=poison_then_stop).end()[0] == [143, 143]
+    for name in ("weights", "exp_avg"):
+        first, second, third = (load_file(tmp_path / f"checkpoints/step-{n}/{name}.safetensors") for n in (1, 2, 3))
+        assert_close(second, first, rtol=0, atol=0)
+        assert all(each.isfinite().all() and not each.equal(second[key]) for key, each in third.items())
+    log = events(tmp_path)
+    assert [event.value for event in log.Scalars("skipped_steps/total")] == [0, 1, 1]
+    assert [event.step for event in log.Scalars("crf_loss/total")] == [1, 3]
+
+
+def poison_then_stop(rank):
+    poison("pos", [1], rank, victim=1)
+    stop_at(3, rank)
+
+
+@pytest.mark.parametrize(("ds_config", "gradient_only"), [("zero2.json", True), ("zero2_offload.json", False)])
+def test_a_diverging_run_names_the_task_and_keeps_the_best_model(run, tmp_path, monkeypatch, ds_config, gradient_only):
+    settings = [*FEW, "train.batch_size=10", "train.epochs=9", "train.patience=9", "train.cuda_graphs=false"]
+    monkeypatch.setattr(Trainer, "step", Trainer.step)  # puts it back afterwards
+    poison("pos", [2, *range(4, 99)], gradient_only=gradient_only)
+    with pytest.raises(InputError, match="By step 14 the loss or gradient of pos was not finite 10 times"):
+        run(*settings, ds_config=ds_config)
     assert not (tmp_path / "run" / "metrics.json").exists()
+    assert Tagger.from_pretrained(tmp_path / "run")("小王去杭州")["words"][0]["score"] > 0
+
+
+def test_a_short_run_that_never_takes_a_step_is_no_success(run, tmp_path):
+    broken = write_encoder(tmp_path / "encoder", initializer_range=1e30)
+    with pytest.raises(InputError, match="ws, pos, ner was never finite"):
+        run(*FEW, f"encoder={broken}")
+
+
+def test_running_out_of_memory_says_what_to_do(run, monkeypatch):
+    monkeypatch.setattr(Engine, "step", lambda *_: torch.empty(2**55))
+    with pytest.raises(InputError, match=r"Out of memory\. Lower train\.micro_batch_tokens"):
+        run(*FEW)
+
+
+def test_no_micro_batch_passes_the_token_budget_and_long_sentences_still_teach(run, tmp_path, monkeypatch):
+    sentences = (SAMPLE / "dev.conll").read_text(encoding="utf-8")
+    (tmp_path / "long.conll").write_text(sentences + "\n" + sentences.replace("\n\n", "\n"), encoding="utf-8")
+    step, seen = Engine.step, []
+    monkeypatch.setattr(Engine, "step", lambda *each: (seen.extend(each[1]), step(*each))[1])
+    files = [f"tasks.{kind}.train={tmp_path}/long.conll" for kind in TASKS]
+    run(*FEW, *files, "window=32", "train.micro_batch_tokens=100", "train.cuda_graphs=false")
+    assert max(len(batch.pieces) for batch in seen) <= 100
+    units = 2 * len("".join(line.split("\t")[0] for line in sentences.splitlines()))
+    assert all(0.95 * units < task.counts[1] <= units for task in seen[0].tasks)
+    assert events(tmp_path / "run").Scalars("crf_loss/total")[0].value < 20  # an impossible path would cost thousands
+
+
+def test_a_run_starts_from_a_trained_model_with_new_labels_and_tasks(trained, tmp_path):
+    (tmp_path / "ner.conll").write_text((SAMPLE / "dev.conll").read_text("utf-8").replace("-LOC", "-AREA"), "utf-8")
+    tasks = [f"tasks.{name}.{key}" for name in ("new", "ner") for key in ("kind=ner", f"train={tmp_path}/ner.conll")]
+    config = load_config(None, [f"start_from={trained.folder}", "gan.layers=1", *tasks])
+    model, blueprint, _ = assemble(config, load_tasks(config)[0])
+    source, old = load_model(trained.folder)
+    new = model.generator.state_dict()
+    assert all(new[key].equal(old[key]) for key in old if key.startswith("encoder."))
+    assert model.judge_encoder.layers[0].up.weight.equal(old["encoder.layers.0.up.weight"])
+    assert new["heads.1.hidden.weight"].equal(old["heads.2.hidden.weight"])
+    assert not new["heads.0.hidden.weight"].equal(old["heads.2.hidden.weight"])
+    (ours, ours_next), (theirs, theirs_next) = (
+        [each.tasks["ner"].tags.index(tag) for tag in (("B", "PER"), ("E", "PER"))] for each in (blueprint, source)
+    )
+    assert new["heads.1.output.weight"][ours].equal(old["heads.2.output.weight"][theirs])
+    assert new["heads.1.crf.transitions"][ours, ours_next] == old["heads.2.crf.transitions"][theirs, theirs_next]
+    assert not new["heads.1.output.weight"][0].equal(old["heads.2.output.weight"][0])  # AREA is not LOC
+    config.gan.layers = 3
+    with pytest.raises(InputError, match=r"gan\.layers=3"):
+        assemble(config, load_tasks(config)[0])
 
 
 @pytest.mark.parametrize("ds_config", ["zero2.json", "zero3.json"])
@@ -240,6 +333,8 @@ def test_word_units_on_an_encoder_that_runs_padded(run, tmp_path, ds_config):
     dev = run(*tasks, *settings, ds_config=ds_config)["dev"]
     assert dev["ner"]["f1"] == dev["pos"]["gold_words_f1"] == 1 > dev["pos"]["f1"]  # the splitter cuts "St." in two
     shutil.rmtree(encoder)
+    frozen = ["train.epochs=1", "train.lr=0", "train.head_lr=0", "train.crf_lr=0", f"output={tmp_path}/again"]
+    assert run(*tasks, *settings, *frozen, f"start_from={tmp_path}/run", ds_config=ds_config)["dev"] == dev
     assert [word["text"] for word in Tagger.from_pretrained(tmp_path / "run")("Anna doesn't")["words"]] == [
         "Anna",
         "does",

@@ -15,6 +15,12 @@ from slgan_mt.training.assembly import assemble
 SAMPLE = SAMPLE_CONFIG.parent
 SIZES = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48, "num_hidden_layers": 2}
 EXACT = ["train.precision=fp32", "train.dropout=0", "gan.alpha=0"]
+# The three tasks on forty sentences.
+FEW = [
+    f"tasks.{kind}.{key}"
+    for kind in ("ws", "pos", "ner")
+    for key in (f"kind={kind}", f"train={SAMPLE}/dev.conll", f"dev={SAMPLE}/test.conll", f"test={SAMPLE}/test.conll")
+]
 
 
 def write_encoder(folder, model_type="bert", **sizes):

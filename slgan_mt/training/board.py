@@ -1,10 +1,15 @@
 """What TensorBoard shows."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
+from typing import Any
 
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.text.summary_v2 import text_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from slgan_mt.data.sentence import Sentence, Span
 from slgan_mt.model.slgan import MEASURES
@@ -18,10 +23,10 @@ ERRORS_SHOWN = 8
 class Board:
     def __init__(self, folder: RunFolder, norm_owners: Sequence[str], resumed_at: int) -> None:
         self._config, self._norm_owners, self._writing = folder.config, norm_owners, folder.writing
-        # Purging tells a TensorBoard that is open to forget the steps after the checkpoint.
-        purge_step = resumed_at + 1 if resumed_at else None
-        with self._writing():
-            self._writer = SummaryWriter(str(folder.tensorboard), purge_step=purge_step, max_queue=1000, flush_secs=10)
+        self._path = folder.tensorboard / f"events.out.tfevents.{time.time():.6f}"
+        self._write(file_version="brain.Event:2")
+        if resumed_at:  # tells a TensorBoard that is open to forget the steps after the checkpoint
+            self._write(step=resumed_at + 1, session_log=SessionLog(status=SessionLog.START))
 
     def training(self, reading: Reading, skipped: int) -> None:
         config, taken = self._config, reading.taken
@@ -45,29 +50,25 @@ class Board:
                 squares[owner] += square
                 squares["total"] += square
             scalars |= {f"gradient_norm/{owner}": square**0.5 for owner, square in squares.items()}
-        with self._writing():
-            for tag, value in scalars.items():
-                self._writer.add_scalar(tag, value, reading.step)
+        self._write(step=reading.step, summary=_summary(scalars))
 
     def dev(self, evaluation: Evaluation, outcome: Outcome, mean: float, step: int) -> None:
-        with self._writing():
-            self._writer.add_scalar("dev_f1/mean", mean, step)
-            for name, scores in outcome.scores.items():
-                for key in ("f1", "precision", "recall", "r_oov", "gold_words_f1"):
-                    if key in scores:
-                        self._writer.add_scalar(f"dev_{key}/{name}", scores[key], step)
-                pairs = zip(evaluation.test_sets[name].sentences, outcome.predicted[name], strict=True)
-                errors = islice((pair for pair in pairs if list(pair[0].spans or ()) != pair[1]), ERRORS_SHOWN)
-                report = "\n\n".join(_error(*pair, self._config.tasks[name].kind != "ws") for pair in errors)
-                self._writer.add_text(f"dev_errors/{name}", report or "No errors.", step)
+        scalars = {"dev_f1/mean": mean}
+        for name, scores in outcome.scores.items():
+            shown = scores.keys() & {"f1", "precision", "recall", "r_oov", "gold_words_f1"}
+            scalars |= {f"dev_{key}/{name}": scores[key] for key in shown}
+            pairs = zip(evaluation.test_sets[name].sentences, outcome.predicted[name], strict=True)
+            errors = islice((pair for pair in pairs if list(pair[0].known) != pair[1]), ERRORS_SHOWN)
+            report = "\n\n".join(_error(*pair, self._config.tasks[name].kind != "ws") for pair in errors)
+            self._write(step=step, summary=text_pb(f"dev_errors/{name}/text_summary", report or "No errors."))
+        self._write(step=step, summary=_summary(scalars))
 
-    def flush(self) -> None:
+    def _write(self, **fields: Any) -> None:
+        """At once and on this thread, so that a checkpoint is never ahead of the curves and a full disk is noticed."""
         with self._writing():
-            self._writer.flush()
-
-    def close(self) -> None:
-        with self._writing():
-            self._writer.close()
+            self._path.parent.mkdir(exist_ok=True)
+            with self._path.open("ab") as file:
+                RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
 
     def _players(self, name: str, sums: dict[str, float], steps: int) -> dict[str, float]:
         crf, out, truth = (sums[key] / steps for key in MEASURES[:3])
@@ -84,11 +85,15 @@ class Board:
         return {f"{key}/{name}": value for key, value in scalars.items()}
 
 
+def _summary(scalars: dict[str, float]) -> Summary:
+    return Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()])
+
+
 def _error(sentence: Sentence, predicted: Sequence[Span], labels: bool) -> str:
     def listed(spans: set[Span]) -> str:
         return " | ".join(sentence.text[start:end] + f"/{label}" * labels for start, end, label in sorted(spans))
 
-    gold, guessed = set(sentence.spans or ()), set(predicted)
+    gold, guessed = set(sentence.known), set(predicted)
     lines = {"text": sentence.text, "gold": listed(gold - guessed), "predicted": listed(guessed - gold)}
     # TensorBoard renders Markdown. Indented, and with no line break of its own, the user's text stays text.
     return "\n".join(f"    {title:<11}{' '.join(line.split())}" for title, line in lines.items())

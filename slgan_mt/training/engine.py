@@ -1,6 +1,7 @@
 """The DeepSpeed engine around the model: optimizer steps, and its state as whole tensors, under any ZeRO stage."""
 
 import logging
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,7 @@ class Engine:
             set_z3_leaf_modules(model, [Layer, TagHead])
 
         logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
+        warnings.filterwarnings("ignore", "`torch.distributed", FutureWarning)  # for DeepSpeed to mend, not the user
         deepspeed.ops.__compatible_ops__.clear()  # or a CPU run compiles C++ for half a minute, and needs a compiler
         try:
             self._engine, self._zero, *_ = deepspeed.initialize(
@@ -104,7 +106,7 @@ class Engine:
     def gather(self, shard: Tensor) -> Weights:
         blocks = self._blocks(self.ranks.stack(shard.detach()))
         return {
-            name: block.flatten()[: shape.numel()].view(shape)
+            name: block.contiguous().flatten()[: shape.numel()].view(shape)
             for (name, shape), block in zip(self._shapes.items(), blocks, strict=True)
         }
 

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, nullcontext
 from statistics import fmean
 from typing import Any
 
@@ -67,13 +66,12 @@ class Trainer:
         self._stop, stop.deferred = stop, True
         self._saved_step, self._saved_time = progress.step, time.monotonic()
         self._board = Board(folder, self.engine.optimizer.owners, progress.step) if ranks.first else None
-        with closing(self._board) if self._board else nullcontext():
-            with report.ProgressBar(self.total_steps, progress.step, self.engine.layout, ranks.first) as self._bar:
-                while len(progress.epochs) < min(self.settings.epochs, progress.best_epoch + self.settings.patience):
-                    self._end_epoch(self._train_epoch())
-                    if on_epoch(progress.epochs):
-                        break
-            return self._finish()
+        with report.ProgressBar(self.total_steps, progress.step, self.engine.layout, ranks.first) as self._bar:
+            while len(progress.epochs) < min(self.settings.epochs, progress.best_epoch + self.settings.patience):
+                self._end_epoch(self._train_epoch())
+                if on_epoch(progress.epochs):
+                    break
+        return self._finish()
 
     def step(self, batch: Ints) -> None:
         """One update on a global batch, of which this rank takes its share."""
@@ -151,7 +149,7 @@ class Trainer:
         sizes = {name: len(task.train) for name, task in self.tasks.items()}
         blueprint.card = model_card(self.config, blueprint, metrics, sizes)
         self._save_best()
-        self.ranks.on_first(lambda: (self._board and self._board.flush(), self.folder.finish(metrics)))
+        self.ranks.on_first(lambda: self.folder.finish(metrics))
         return metrics
 
     def _tagger(self, weights: Weights) -> Tagger:
@@ -175,7 +173,6 @@ class Trainer:
 
     def _checkpoint(self) -> None:
         if self.progress.step > self._saved_step:
-            self.ranks.on_first(lambda: self._board and self._board.flush())
             resuming.save(self.folder, self.engine, self.blueprint, self.progress, self._best_weights)
             self._save_best()
         self._saved_step, self._saved_time = self.progress.step, time.monotonic()
