@@ -132,6 +132,10 @@ class Engine:
         if self._engine.load_checkpoint(str(path.parent), path.name)[0] is None:
             raise InputError(f"The checkpoint {path} is incomplete. Set overwrite=true to start afresh.")
 
+    def close(self) -> None:
+        """DeepSpeed's hooks would keep the model and the optimizer for as long as the process lives."""
+        self._engine.destroy()
+
     def _blocks(self, stacked: Tensor) -> Sequence[Tensor]:
         """Where each parameter lies, with its padding, in all ranks' shards [ranks, shard]."""
         if self._flat:

@@ -28,6 +28,8 @@ def train(config: RunConfig, ds_config: dict[str, Any], on_epoch: OnEpoch = lamb
     elif speaks:
         report.say(f"The run in {folder.path} has finished. Set overwrite=true to train it afresh.")
     if speaks:
+        if skipped := metrics.get("skipped_steps"):
+            report.warn([f"{skipped} step(s) were skipped, since their loss or gradient was not finite"])
         report.run_table(metrics)
         report.say(f"Model: {folder.model}\nCurves: tensorboard --logdir {folder.tensorboard}")
     return metrics
@@ -52,6 +54,7 @@ def _train(
             from slgan_mt.training.trainer import Trainer
 
             trainer = Trainer(config, ds_config, tasks, folder, ranks)
+            stack.callback(trainer.engine.close)
         if speaks:
             report.warn(trainer.examples.notes)
         return trainer.run(stop, on_epoch)
