@@ -89,7 +89,7 @@ def _step(path: Path) -> int:
 
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return file_digest(file, xxh3_128).hexdigest()
 
 
 def _flush(path: Path) -> None:

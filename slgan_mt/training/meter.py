@@ -35,7 +35,7 @@ class Reading(NamedTuple):
         losses, norms = ~np.isfinite(self.measures).all(2), ~np.isfinite(self.squared_norms)
         return [
             [] if taken else [*compress(tasks, loss)] or [*set(compress(owners, norm)) & set(tasks)] or [*tasks]
-            for taken, loss, norm in zip(self.taken, losses, norms, strict=True)
+            for taken, loss, norm in zip(self.taken.tolist(), losses, norms, strict=True)
         ]
 
 

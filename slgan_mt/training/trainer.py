@@ -94,7 +94,7 @@ class Trainer:
             self.step(batch)
             self._bar.advance(f"epoch {epoch + 1}/{settings.epochs}")
             last, signal = batch is remaining[-1], 0
-            due = progress.step % (settings.checkpoint_steps or math.inf) == 0
+            due: int = progress.step % (settings.checkpoint_steps or math.inf) == 0
             if last or progress.step % agree_every == 0:
                 overdue = time.monotonic() - self._saved_time >= 60 * settings.checkpoint_minutes
                 signal, due = self.ranks.largest(self._stop.signal, due or overdue)
