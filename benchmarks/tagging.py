@@ -53,7 +53,7 @@ def main(
         contenders = _pipelines(encoder) | {name: partial(_tag, tagger) for name, tagger in taggers.items()}
         _print_race(contenders, texts, scratch, rounds)
         _print_starts(models, corpus[0], rounds)
-        _print_long_lines(*taggers.popitem(), "".join(corpus), line)
+        _print_long_lines(*taggers.popitem(), corpus, line)
 
 
 def _tag(tagger: Tagger, source: Path, target: Path) -> None:
@@ -113,9 +113,10 @@ def _print_starts(models: dict[str, str], text: str, rounds: int) -> None:
         print(f"| {name} | {seconds(run, DEVICE, rounds):.2f} |")
 
 
-def _print_long_lines(name: str, tagger: Tagger, text: str, longest: int) -> None:
+def _print_long_lines(name: str, tagger: Tagger, corpus: list[str], longest: int) -> None:
     print(f"\n| One line, {name} | Characters | Characters/s |\n|---|--:|--:|")
-    for kind, source in {"sentences": text, "no sentence ends": re.sub("[。！？.!?]", "", text)}.items():
+    bare = [re.sub("[。！？.!?]", "", text) for text in corpus]
+    for kind, source in {"sentences": "。".join(bare), "no sentence ends": "".join(bare)}.items():
         for size in (longest // 4, longest):
             line, began = "".join(islice(cycle(source), size)), time.perf_counter()
             tagger(line)

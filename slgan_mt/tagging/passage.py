@@ -84,7 +84,8 @@ class Passage(NamedTuple):
             found = _SENTENCE_END.finditer(text, starts[first], ends[after - 1] - 1)
             places = starts.searchsorted([match.end() for match in found])
             places = places[places < after]
-            places = places[~self.continues[places] & (self.entries[places - 1] == 0)].tolist()
+            within_entry = (self.entries[places] > 0) & (self.entries[places] == self.entries[places - 1])
+            places = places[~self.continues[places] & ~within_entry].tolist()
             for place, following in zip(places, [*places[1:], after], strict=False):
                 if following - first > room:
                     cuts.append(first := place)

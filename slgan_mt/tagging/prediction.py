@@ -9,18 +9,21 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from slgan_mt.data.readers import Reader
 from slgan_mt.data.readers.corpus import error_at
 from slgan_mt.data.readers.lines import COMPRESSIONS, ENCODING_HINT, plain_suffix
 from slgan_mt.data.sentence import UNKNOWN, Kind, Sentence, Source, Span, Unit, gaps
 from slgan_mt.data.table import VISIBLE
 from slgan_mt.data.units import split_units
-from slgan_mt.data.writers import Labelled, json_line, write
+from slgan_mt.data.writers import LEFT_RAW_IN_JSON, Labelled, json_line, write
 from slgan_mt.errors import InputError
 from slgan_mt.tagging.decoding import Result
 from slgan_mt.tagging.tagger import Tagger, Text
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_NEEDS_ESCAPES = re.compile(f"{LEFT_RAW_IN_JSON.pattern}|[\ud800-\udfff]")
 _UNREADABLE = OSError, EOFError, lzma.LZMAError, zlib.error
 
 
@@ -42,7 +45,7 @@ def format_of(output: Path | None) -> str:
 
 def written(results: Iterable[Result], to: str, tagger: Tagger, given: bool) -> Iterator[str]:
     if to == "jsonl":
-        return map(json_line, results)
+        return map(_json_line, results)
     if to == "html":
         from slgan_mt.tagging.page import Line, Mark, page
 
@@ -81,6 +84,11 @@ def _lines(path: Path | None, encoding: str) -> Iterator[str]:
         raise InputError(f"{name}: not read as {encoding} ({error}); {ENCODING_HINT}") from None
     except _UNREADABLE as error:
         raise InputError(f"{name}: cannot be read ({error}); check the path and the file") from None
+
+
+def _json_line(result: Result) -> str:
+    """Writing JSON would be most of the host's work beside a GPU, and pydantic's writer is five times as fast."""
+    return json_line(result) if _NEEDS_ESCAPES.search(result["text"]) else to_json(result).decode() + "\n"
 
 
 def _text_field(line: str, path: Path, number: int) -> str:
