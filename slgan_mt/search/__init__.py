@@ -1,0 +1,1 @@
+"""Many runs on Ray Tune: a search over settings, and a comparison over seeds."""

@@ -1,0 +1,128 @@
+"""The folder of a sweep or a comparison. Its list of trials is all that a restart needs beside their run folders."""
+
+import fcntl
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from slgan_mt.config import RunConfig, as_yaml, changed
+from slgan_mt.data.writers import replacing
+from slgan_mt.errors import InputError
+from slgan_mt.search.settings import Settings, arguments, without_tests
+from slgan_mt.search.tables import as_csv
+from slgan_mt.training.folder import RunFolder
+
+FORMAT_VERSION = 1
+Status = Literal["unfinished", "finished", "stopped", "failed"]
+
+
+@dataclass
+class Trial:
+    name: str
+    settings: Settings
+    status: Status = "unfinished"
+    scores: list[float] = field(default_factory=list)  # mean dev F1 after each epoch
+    seconds: float = 0.0
+    error: str = ""
+
+    @property
+    def score(self) -> float:
+        return max(self.scores, default=0.0)
+
+    def row(self) -> dict[str, Any]:
+        outcome = {"trial": self.name, "status": self.status, "dev_f1": self.score if self.scores else None}
+        cost = {"epochs": len(self.scores), "seconds": round(self.seconds, 1)}
+        return outcome | cost | self.settings | {"error": self.error}
+
+
+class Ledger:
+    def __init__(self, base: RunConfig, command: Literal["sweep", "compare"]) -> None:
+        self.base, self.command, self.path = base, command, Path(base.output)
+        self.file = self.path / f"slgan-{command}.json"
+        self._entries = [self.path / name for name in ("trials", "model", "best.yaml", "trials.csv", "scores.png")]
+        self.runs, self.model, self.best_settings, self.table, self.plot = self._entries
+        self.trials: list[Trial] = []
+
+    @contextmanager
+    def taken(self) -> Iterator[None]:
+        """Hold the folder, and read its trials. Raises rather than mix them with those of another run."""
+        if not self.file.exists() and (foreign := [path for path in self._entries if path.exists()]):
+            raise InputError(f"{foreign[0]} is in the way, and no slgan {self.command} made it. Choose another output.")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = self.file.with_suffix(".lock").open("a")
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another slgan {self.command} is at work in {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to the output {self.path}: {error}") from None
+        with lock:
+            if self.file.exists() and not self.base.overwrite:
+                self._read()
+            yield
+
+    def begin(self) -> None:
+        """Call once the inputs have been checked. This is where `overwrite` discards."""
+        self.save()
+        for path in self._entries if self.base.overwrite else ():
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+    def add(self, settings: Settings) -> Trial:
+        self.trials.append(Trial(f"{len(self.trials) + 1:03}", settings))
+        return self.trials[-1]
+
+    def start(self, trial: Trial) -> None:
+        if trial.status == "failed":
+            shutil.rmtree(self.runs / trial.name, ignore_errors=True)
+            trial.status, trial.scores, trial.seconds, trial.error = "unfinished", [], 0.0, ""
+        self.save()
+        (self.runs / trial.name).mkdir(parents=True, exist_ok=True)
+
+    def run(self, trial: Trial) -> RunConfig:
+        run = self._changed(trial, self.runs / trial.name)
+        run.train.keep_checkpoints = 1
+        return without_tests(run) if self.command == "sweep" else run
+
+    @property
+    def best(self) -> Trial | None:
+        finished = [trial for trial in self.trials if trial.status == "finished"]
+        return max(finished, key=lambda trial: trial.score, default=None)
+
+    def save(self) -> None:
+        with replacing(self.file) as file:
+            json.dump({"format_version": FORMAT_VERSION, "trials": list(map(asdict, self.trials))}, file, indent=2)
+
+    def publish(self) -> None:
+        """Bring the results up to date, and remove all weights but the best model and what unfinished trials need."""
+        self.save()
+        if best := self.best:
+            if (model := self.runs / best.name / "model").exists():
+                shutil.rmtree(self.model, ignore_errors=True)
+                model.rename(self.model)
+            with replacing(self.best_settings) as file:
+                file.write(as_yaml(self._changed(best, self.path / f"best-{best.name}")))
+        for trial in self.trials:
+            for weights in ("checkpoints", "model") if trial.status != "unfinished" else ():
+                shutil.rmtree(self.runs / trial.name / weights, ignore_errors=True)
+        with replacing(self.table) as file:
+            file.write(as_csv([trial.row() for trial in self.trials]))
+
+    def _changed(self, trial: Trial, output: Path) -> RunConfig:
+        run = changed(self.base, arguments(trial.settings), self.path)
+        return replace(run, output=str(output), overwrite=False, amend=False)
+
+    def _read(self) -> None:
+        try:
+            saved = json.loads(self.file.read_bytes())
+            if saved["format_version"] != FORMAT_VERSION:
+                raise ValueError(f"its format version is {saved['format_version']}, not {FORMAT_VERSION}")
+            self.trials = [Trial(**trial) for trial in saved["trials"]]
+        except (KeyError, OSError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot go on from {self.file}: {error}") from None
+        for trial in self.trials:
+            if trial.scores and trial.status != "failed" and (change := RunFolder(self.run(trial)).first_change()):
+                raise InputError(f"{self.path} holds trials {change}. Choose another output, or set overwrite=true.")
