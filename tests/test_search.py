@@ -182,7 +182,7 @@ def test_asha_stops_a_poor_trial_on_rungs_from_before_the_kill(swept):
 def test_a_diverging_trial_fails_alone(swept):
     failed = swept.trials["004"]
     assert failed["settings"]["encoder"].endswith("broken") and failed["status"] == "failed"
-    assert failed["error"].startswith("The loss is not finite") and "Traceback" not in swept.said
+    assert "not finite" in failed["error"] and "holds" not in failed["error"] and "Traceback" not in swept.said
 
 
 def test_each_of_the_four_settings_reaches_the_model(swept, tmp_path):

@@ -32,6 +32,7 @@ _LOCAL = {
     "RAY_prestart_worker_first_driver": "0",
 }
 _WORKERS = {
+    "MALLOC_ARENA_MAX": "1",  # a trial is not the main thread, whose arena alone keeps large freed blocks
     "TUNE_FUNCTION_THREAD_TIMEOUT_S": "60",  # for a stopped trial to unwind, so that the next can have its process
     "TRAIN_ENABLE_SHARE_CUDA_VISIBLE_DEVICES": "1",  # ranks index their node's GPUs by LOCAL_RANK
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process more for each trial, whose news nothing reads

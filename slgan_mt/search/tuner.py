@@ -88,11 +88,11 @@ class _Referee(FIFOScheduler):
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         ours = self._ours(trial)
-        account = Path(shutil.copy(trial.error_file, self._ledger.runs / ours.name)).read_text(errors="replace")
-        raised = re.findall(
-            r"^(?:[\w.]+\.InputError: )(.*)|^([\w.]+(?:Error|Exception|Warning): .*)", account, re.MULTILINE
-        )
-        ours.error = "".join(raised[-1]) if raised else "Its process died, perhaps for lack of memory."
+        folder = self._ledger.runs / ours.name
+        account = Path(shutil.copy(trial.error_file, folder)).read_text(errors="replace")
+        raised = re.findall(r"^(?:\w+\.)*(\w+(?:Error|Exception|Warning): .*)", account, re.MULTILINE)
+        cause = raised[-1] if raised else "Its process died, perhaps for lack of memory."
+        ours.error = cause.removeprefix("InputError: ").partition(f" {folder / 'model'} ")[0]  # no model is kept
         self._end(ours, "failed")
 
     def _ours(self, trial: Any) -> Trial:
