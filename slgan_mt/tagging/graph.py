@@ -1,10 +1,11 @@
-"""The packed encoder and the heads as an ONNX graph, in ONNX Runtime's fused operators.
+"""The packed encoder and the heads as an ONNX graph, with ONNX Runtime's own operators where they are faster.
 
 Like the encoder, it takes a flat batch and computes nothing for padding: `pieces` and `positions` [tokens] and the
 windows' `lengths` give `logits` [tokens, tags of every task].
 """
 
 from collections.abc import Mapping
+from functools import partial, reduce
 from itertools import count
 from typing import Any
 
@@ -46,15 +47,15 @@ class GraphWriter:
         embeddings = [
             self._node("Gather", self._weights[f"encoder.{name}.weight"], name) for name in ("pieces", "positions")
         ]
-        hidden = self._norm(embeddings[0], embeddings[1], "encoder.norm")
+        hidden = self._norm("encoder.norm", *embeddings)
         if self._sizes.embedding != self._sizes.width:
             hidden = self._linear(hidden, "encoder.widen")
         for number in range(self._sizes.layers):
             qkv, mix, up, down = (f"encoder.layers.{number}.{part}" for part in ("qkv", "mix", "up", "down"))
             context = self._attention(self._product(hidden, qkv), self._bias(qkv))
-            hidden = self._norm(self._product(context, mix), hidden, f"{mix}_norm", self._bias(mix))
+            hidden = self._norm(f"{mix}_norm", self._product(context, mix), self._bias(mix), hidden)
             inner = self._node("BiasGelu", self._product(hidden, up), self._bias(up), domain=_RUNTIME)
-            hidden = self._norm(self._product(inner, down), hidden, f"{down}_norm", self._bias(down))
+            hidden = self._norm(f"{down}_norm", self._product(inner, down), self._bias(down), hidden)
         return hidden
 
     def _attention(self, qkv: str, bias: np.ndarray) -> str:
@@ -69,9 +70,10 @@ class GraphWriter:
         contexts = self._node("SequenceMap", self._node("SplitToSequence", qkv, "lengths"), body=body)
         return self._node("ConcatFromSequence", contexts, axis=0)
 
-    def _norm(self, values: str, skipped: str, name: str, *bias: np.ndarray) -> str:
-        inputs = values, skipped, self._weights[f"{name}.weight"], self._bias(name), *bias
-        return self._node("SkipLayerNormalization", *inputs, epsilon=self._sizes.epsilon, domain=_RUNTIME)
+    def _norm(self, name: str, *terms: str | np.ndarray) -> str:
+        """Of the terms' sum. ONNX Runtime's SkipLayerNormalization would be one node, but is slower."""
+        inputs = reduce(partial(self._node, "Add"), terms), self._weights[f"{name}.weight"], self._bias(name)
+        return self._node("LayerNormalization", *inputs, epsilon=self._sizes.epsilon)
 
     def _linear(self, values: str, name: str) -> str:
         """In fp32 always: only the heads and the widening come here, and they are small."""

@@ -87,7 +87,7 @@ def _lines(path: Path | None, encoding: str) -> Iterator[str]:
 
 
 def _json_line(result: Result) -> str:
-    """Writing JSON would be most of the host's work beside a GPU, and pydantic's writer is five times as fast."""
+    """Beside a GPU, the standard library's writer would be most of the host's work."""
     return json_line(result) if _NEEDS_ESCAPES.search(result["text"]) else to_json(result).decode() + "\n"
 
 
