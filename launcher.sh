@@ -42,8 +42,14 @@ trap 'stopped=130' INT
 trap 'stopped=143' TERM
 wait "$top" || status=$?
 while ((stopped)) && kill -0 "$top" 2>/dev/null; do
-    pkill -TERM -P "$top" || true # again and again, since a process that is still starting ignores it
-    sleep 1 || true
+    if pgrep -P "$(pgrep -d, -P "$top")" >/dev/null 2>&1; then # until it has started the ranks, the child ignores them too
+        sleep 1 || true
+        kill -TERM "$top" 2>/dev/null || true # it heeds this only where it has other nodes to tell
+        pkill -TERM -P "$top" || true
+        wait "$top" || true
+    else
+        sleep 1 || true
+    fi
 done
 if ((status == 247)); then
     echo "Error: a rank was killed. If for lack of memory, lower train.micro_batch_tokens and run this again." >&2

@@ -26,11 +26,16 @@ _CONTEXT.set_forkserver_preload(
 class Launch:
     """`slgan train` on `count` CPU ranks. `prepare(rank)` runs first in each."""
 
-    def __init__(self, count, *arguments, prepare=None):
+    def __init__(self, count, *arguments, prepare=None, port=None):
         with patch.dict(os.environ, DS_ACCELERATOR="cpu", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1"):
             forkserver.ensure_running()
         self._logs = tempfile.TemporaryDirectory()
-        shared = {"WORLD_SIZE": count, "LOCAL_SIZE": count, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+        shared = {
+            "WORLD_SIZE": count,
+            "LOCAL_SIZE": count,
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": port or free_port(),
+        }
         self.ranks = [
             _CONTEXT.Process(target=_rank, args=(rank, shared, arguments, self._logs.name, prepare), daemon=True)
             for rank in range(count)

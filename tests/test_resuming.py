@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -21,6 +22,7 @@ from torch.testing import assert_close
 from slgan_mt.config import load_config, load_ds_config
 from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import PackedEncoder
+from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.run import train
 from slgan_mt.training.trainer import Trainer
 
@@ -277,6 +279,33 @@ def test_a_changed_run_goes_on_only_when_asked_and_is_recorded(brief, unbroken, 
     assert "stage 1" in second["layout"] and second["packages"]["psutil"] == psutil.__version__
     if (ROOT / ".git").exists():
         assert second["commit"].startswith(finish(start("git", "rev-parse", "HEAD")).strip())
+
+
+def test_overwrite_discards_another_commands_work_but_not_its_own(brief, unbroken, halfway, capsys):
+    assert steps_saved(interrupted(halfway, 1, *brief, *EXACT, "overwrite=true")) == [1]
+    run(halfway, *brief, *EXACT, "overwrite=true")
+    assert "from the checkpoint at step 1" in capsys.readouterr().err
+    assert outcome(halfway) == outcome(unbroken)
+    with pytest.raises(InputError, match="replace the model that it starts from"):
+        run(halfway, *brief, "overwrite=true", f"start_from={halfway}/model")
+    (halfway / "metrics.json").write_text("")
+    with pytest.raises(InputError, match="scores cannot be read"):
+        run(halfway, *brief, *EXACT)
+
+
+def test_fewer_checkpoints_free_the_disk_before_anything_is_written(brief, halfway):
+    folder = RunFolder(load_config(None, [*brief, *EXACT, f"output={halfway}", "train.keep_checkpoints=1"]))
+    folder.begin({})
+    assert steps_saved(halfway) == [4]
+
+
+def test_a_port_that_is_taken_is_named(brief, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        launch = Launch(2, *brief, f"output={tmp_path}", port=taken.getsockname()[1])
+        launch.ranks[0].join(100)
+        launch.send(signal.SIGKILL)
+    statuses, logs = launch.end()
+    assert statuses[0] == 2 and "Set --master_port" in logs[0]
 
 
 def test_another_encoder_under_the_same_name_is_refused(brief, encoder, tmp_path):

@@ -267,9 +267,22 @@ def test_a_diverging_run_names_the_task_and_keeps_the_best_model(run, tmp_path, 
     monkeypatch.setattr(Trainer, "step", Trainer.step)  # puts it back afterwards
     poison("pos", [2, *range(4, 99)], gradient_only=gradient_only)
     with pytest.raises(InputError, match="By step 14 the loss or gradient of pos was not finite 10 times"):
-        run(*settings, ds_config=ds_config)
+        run(*settings, "train.checkpoint_steps=2", ds_config=ds_config)
     assert not (tmp_path / "run" / "metrics.json").exists()
+    assert sorted(path.name for path in (tmp_path / "run/checkpoints").iterdir()) == ["step-2", "step-4"]
     assert Tagger.from_pretrained(tmp_path / "run")("小王去杭州")["words"][0]["score"] > 0
+
+
+def test_fp16_that_diverges_between_two_logs_keeps_the_best_model(run, tmp_path, monkeypatch):
+    from deepspeed.accelerator import get_accelerator
+
+    monkeypatch.setattr(get_accelerator(), "is_fp16_supported", lambda: True)  # any CPU can, slowly
+    monkeypatch.setattr(Trainer, "step", Trainer.step)
+    poison("pos", range(20, 99))
+    settings = ["train.batch_size=2", "train.epochs=2", "train.log_every=99", "train.cuda_graphs=false"]
+    with pytest.raises(InputError, match="pos was not finite"):
+        run(*FEW, *settings, "train.precision=fp16")
+    assert (tmp_path / "run/model/model.safetensors").exists()
 
 
 def test_a_short_run_that_never_takes_a_step_is_no_success(run, tmp_path):

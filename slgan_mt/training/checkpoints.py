@@ -52,14 +52,17 @@ class Checkpoints:
         (self.draft / "progress.json").write_text(json.dumps({"format_version": FORMAT_VERSION} | contents))
         checksums = {path.name: _checksum(path) for path in self.draft.iterdir()}
         (self.draft / "checksums.json").write_text(json.dumps(checksums))
-        for path in (*self.draft.iterdir(), self.draft):
-            _flush(path)
+        flush(*self.draft.iterdir(), self.draft)
         for path in self.newest_first():
             if _step(path) >= step:  # found damaged
                 self._remove(path)
         self.draft.rename(self.path / f"step-{step}")
-        _flush(self.path)
-        for path in self.newest_first()[keep:]:
+        flush(self.path)
+        self.prune(self.path / f"step-{step}", keep)
+
+    def prune(self, whole: Path, keep: int) -> None:
+        """Of the checkpoints up to one that is known to be `whole`, keep the newest."""
+        for path in [each for each in self.newest_first() if _step(each) <= _step(whole)][keep:]:
             self._remove(path)
 
     def _remove(self, path: Path) -> None:
@@ -92,9 +95,11 @@ def _checksum(path: Path) -> str:
         return file_digest(file, xxh3_128).hexdigest()
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def flush(*paths: Path) -> None:
+    """Have files or folders outlast a loss of power."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

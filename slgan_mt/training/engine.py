@@ -41,7 +41,7 @@ class Engine:
         parts = divide_model(model, settings)
         members = [parameter for part in parts for parameter in part.parameters]
         names = {parameter: name for name, parameter in model.named_parameters()}
-        self._shapes = {names[member]: member.shape for member in members}
+        self.shapes = {names[member]: member.shape for member in members}
         self._flat = FlatModel(model, members) if stage < 3 else None
         self.optimizer = ShardAdamW([self._flat.weights] if self._flat else members, parts, settings.clip, ranks)
         if self._flat is None:  # these read their children's parameters without calling them
@@ -58,6 +58,8 @@ class Engine:
             raise InputError(
                 f"DeepSpeed refuses its settings. Correct the file given as --ds_config: {error}"
             ) from None
+
+        self._zero.loss_scaler.raise_error_at_min_scale = False  # the trainer tells of divergence, and keeps the model
 
         size: Callable[[Any], int]
         if self._flat:
@@ -107,7 +109,7 @@ class Engine:
         blocks = self._blocks(self.ranks.stack(shard.detach()))
         return {
             name: block.contiguous().flatten()[: shape.numel()].view(shape)
-            for (name, shape), block in zip(self._shapes.items(), blocks, strict=True)
+            for (name, shape), block in zip(self.shapes.items(), blocks, strict=True)
         }
 
     def loss_scaler(self) -> dict[str, float]:
@@ -118,7 +120,7 @@ class Engine:
         """Before the first step, take up what `gather` gave for each of `shards`, on these ranks or on others."""
         for kind, shard in self.shards().items():
             whole, stacked = read(kind), torch.zeros(self.ranks.count, len(shard))
-            for name, block in zip(self._shapes, self._blocks(stacked), strict=True):
+            for name, block in zip(self.shapes, self._blocks(stacked), strict=True):
                 block.copy_(pad(whole[name].flatten(), (0, block.numel() - whole[name].numel())).view_as(block))
             shard.copy_(stacked[self.ranks.rank])
         if self._flat:

@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property
 from os import truncate
@@ -19,7 +19,7 @@ from slgan_mt.config import RunConfig, as_yaml, flat_settings
 from slgan_mt.data.readers import checksum
 from slgan_mt.data.writers import replacing
 from slgan_mt.errors import InputError
-from slgan_mt.training.checkpoints import Checkpoint, Checkpoints
+from slgan_mt.training.checkpoints import Checkpoint, Checkpoints, flush
 
 # How a run is carried out, and not what it learns.
 _FREE = re.compile(
@@ -46,6 +46,8 @@ class RunFolder:
 
     def finished(self) -> dict[str, Any] | None:
         """The metrics, if this very run has finished. Raises rather than train over the results of another."""
+        if (source := self.config.start_from) and Path(source) in (self.path, self.model):
+            raise InputError(f"The run would replace the model that it starts from, {source}. Choose another output.")
         if not self._inputs.exists():
             if foreign := [path for path in (self._settings, *self._results) if path.exists()]:
                 raise InputError(f"{foreign[0]} is in the way, and no run made it. Choose another output.")
@@ -55,8 +57,9 @@ class RunFolder:
             return None
         try:
             change, lasting = self.first_change(), self.first_change(amended=True)
+            metrics = json.loads(self._metrics.read_bytes()) if done else None
         except (AttributeError, KeyError, OSError, TypeError, json.JSONDecodeError, yaml.YAMLError) as error:
-            change = lasting = f"whose settings cannot be read ({error})"
+            change = lasting = f"whose settings or scores cannot be read ({error})"
         amendable = resumable and not (done or lasting)
         if change and not (amendable and self.config.amend):
             amend = "Set amend=true to go on with the change. " * amendable
@@ -64,7 +67,7 @@ class RunFolder:
                 f"{self.path} holds a run {lasting or change}. {amend}"
                 "For a new run, choose another output or set overwrite=true."
             )
-        return json.loads(self._metrics.read_bytes()) if done else None
+        return metrics
 
     def begin(self, launch: dict[str, Any]) -> Checkpoint | None:
         """Take the folder for this process, and clear it unless there is a checkpoint to go on from."""
@@ -77,10 +80,13 @@ class RunFolder:
                 raise InputError(f"Another run is training in {self.path}. Choose another output.") from None
             if self.finished():  # since this process first looked
                 raise InputError(f"Another run has just finished in {self.path}. Run this again to see its scores.")
-            checkpoint = None if self.config.overwrite else self.checkpoints.last_intact()
+            checkpoint = self._own_checkpoint() if self.config.overwrite else self.checkpoints.last_intact()
             if checkpoint is None:
                 for path in self._results:
                     _remove(path)
+            else:  # first, since the disk may be full
+                self.checkpoints.discard_draft()
+                self.checkpoints.prune(checkpoint.path, self.config.train.keep_checkpoints)
             _write(self._inputs, json.dumps(self._checksums, indent=2))
             _write(self._settings, as_yaml(self.config))
             self.checkpoints.path.mkdir(exist_ok=True)
@@ -92,6 +98,7 @@ class RunFolder:
     def finish(self, metrics: dict[str, Any]) -> None:
         with self.writing():
             _write(self._metrics, json.dumps(metrics, ensure_ascii=False, indent=2))
+            flush(*self.model.iterdir(), self.model, self._metrics, self.path)
             for path in self.checkpoints.path.iterdir():
                 _remove(path)
 
@@ -136,6 +143,14 @@ class RunFolder:
         recorded = json.loads(self._inputs.read_bytes())
         changed = [key for key, contents in self._checksums.items() if recorded.get(key) != contents]
         return f"on other contents of {changed[0]} ({files[changed[0]]})" if changed else None
+
+    def _own_checkpoint(self) -> Checkpoint | None:
+        """A command with `overwrite` that is run again after an interruption does not discard its own work."""
+        with suppress(IndexError, KeyError, OSError, ValueError):
+            repeated = json.loads(self._launches.read_bytes().splitlines()[-1])["settings"]["overwrite"]
+            if repeated and not self._metrics.exists() and not self.first_change():
+                return self.checkpoints.last_intact()
+        return None
 
     def _files(self) -> dict[str, str]:
         """The data files by setting. They are compared by content, so a run can move with its data."""

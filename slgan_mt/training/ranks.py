@@ -98,7 +98,10 @@ class Ranks:
         elif self.one_node and "TORCHELASTIC_RUN_ID" not in os.environ:
             # Left to itself the store listens on every interface, whatever address it is given.
             host, port = "127.0.0.1", int(os.environ["MASTER_PORT"])
-            listener = socket.create_server((host, port)).detach() if self.first else None
+            try:
+                listener = socket.create_server((host, port)).detach() if self.first else None
+            except OSError:
+                raise InputError(f"The port {port} is taken, perhaps by another run. Set --master_port.") from None
             store = distributed.TCPStore(host, port, self.count, self.first, master_listen_fd=listener)
         backend = "nccl" if self.device.type == "cuda" else "gloo"
         distributed.init_process_group(backend, store=store, rank=self.rank, world_size=self.count)

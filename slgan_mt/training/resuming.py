@@ -23,7 +23,11 @@ def save(folder: RunFolder, engine: Engine, blueprint: Blueprint, progress: Prog
             save_file(tensors, checkpoints.draft / f"{name}.safetensors")
 
     def commit() -> None:
-        contents = {"loss_scaler": engine.loss_scaler(), "encoder": _signature(blueprint), "progress": asdict(progress)}
+        contents = {
+            "loss_scaler": engine.loss_scaler(),
+            "encoder": _signature(blueprint, engine),
+            "progress": asdict(progress),
+        }
         with folder.writing():
             checkpoints.commit(
                 progress.step, contents | {"curves": folder.curves()}, folder.config.train.keep_checkpoints
@@ -43,12 +47,14 @@ def restore(
     path, version, contents = checkpoint
     if version == 1:
         return _restore_format_1(folder, checkpoint, engine)
-    if contents["encoder"] != _signature(blueprint):
-        raise InputError(f"The encoder is not the one that {path} was trained with. Restore it, or set overwrite=true.")
+    if contents["encoder"] != _signature(blueprint, engine):
+        raise InputError(
+            f"The encoder is not the one that {path} was trained with. Restore it, or choose another output."
+        )
     engine.restore(lambda name: load_file(path / f"{name}.safetensors"), contents["loss_scaler"])
     engine.ranks.on_first(lambda: folder.rewind_curves(contents["curves"]))
     # Copied, or the mapping would keep the file on disk after its checkpoint is removed.
-    best = {name: weight.to(engine.device, copy=True) for name, weight in load_file(path / "best.safetensors").items()}
+    best = {name: weight.clone() for name, weight in load_file(path / "best.safetensors").items()}
     return Progress(**contents["progress"]), best
 
 
@@ -64,7 +70,9 @@ def _restore_format_1(folder: RunFolder, checkpoint: Checkpoint, engine: Engine)
     return Progress(**contents), load_model(folder.model)[1] if contents["best_epoch"] else {}
 
 
-def _signature(blueprint: Blueprint) -> str:
+def _signature(blueprint: Blueprint, engine: Engine) -> str:
     """The settings name the encoder, but what goes by that name can change."""
     vocabulary = sorted(blueprint.speller.tokenizer.get_vocab().items())
-    return sha256(ascii([blueprint.encoder.get("packed"), vocabulary]).encode()).hexdigest()
+    return sha256(
+        ascii([sorted((name, *shape) for name, shape in engine.shapes.items()), vocabulary]).encode()
+    ).hexdigest()

@@ -102,7 +102,7 @@ class Trainer:
                 self._log(wait)
             if signal:
                 self._halt(signal)
-            if due:
+            if due and not progress.skipped_lately:  # a diverging run must not push out its last sound checkpoints
                 self._checkpoint()
         return {"sentences": sum(map(len, remaining)), "seconds": time.perf_counter() - began}
 
@@ -117,7 +117,8 @@ class Trainer:
                 kept = f" {self.folder.model} holds the best epoch's model." * bool(self._best_weights)
                 raise InputError(
                     f"By step {reading.step} the loss or gradient of {', '.join(hopeless)} was not finite "
-                    f"{SKIPS_IN_A_ROW} times in a row. Lower train.lr, or set train.precision=fp32.{kept}"
+                    f"{SKIPS_IN_A_ROW} times in a row.{kept} Lower train.lr or set train.precision=fp32, "
+                    "with amend=true to go on from the last checkpoint or overwrite=true to start afresh."
                 )
 
     def _end_epoch(self, timing: dict[str, float]) -> None:
