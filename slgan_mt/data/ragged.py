@@ -43,7 +43,8 @@ class Ragged:
 
 
 def offsets_of(sizes: ArrayLike) -> Ints:
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    offsets = np.concatenate([[0], sizes], dtype=np.int64, casting="unsafe")
+    return offsets.cumsum(out=offsets)
 
 
 def ranges(starts: Ints, sizes: Ints) -> Ints:

@@ -1,5 +1,7 @@
 """The examples that a run trains on: those of `build_examples`, in its order, but cut from tables when they are due."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -22,13 +24,20 @@ _STRIDE = np.uint64(0x9E3779B97F4A7C15)  # between the keys of a text's repeats
 class TrainingSet:
     def __init__(self, tasks: dict[str, Task], unit: Unit, speller: Speller) -> None:
         self._speller, self._sentences = speller, [task.train for task in tasks.values()]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # most of the work is NumPy's, which threads can share
+            tables = pool.map(lambda task: task.train.encoded(task.tags, speller), tasks.values())
+            self.words = {
+                name: set(task.train.remembered(["words"], partial(_words, task.train)))
+                for name, task in tasks.items()
+                if task.tags.kind == "ws"
+            }
         self._members = _merge(self._sentences)
         self._blocks: list[list[Encoded]] = []  # by task
         self.tokens = np.zeros(len(self._members), dtype=np.int64)  # of each example
         self.longest = 0  # of the windows, and of the sentences in units
         self.notes = piece_warnings(splits_of(tasks), speller)
-        for (name, task), members in zip(tasks.items(), self._members.T, strict=True):
-            table, rows = task.train.encoded(task.tags, speller), task.train.rows
+        for (name, task), table, members in zip(tasks.items(), tables, self._members.T, strict=True):
+            rows = task.train.rows
             self._blocks.append([Encoded(**block) for block in table.blocks])
             tokens, units = table.column(lambda block: block["ids"].sizes)[rows], task.train.column("units")
             self.tokens[members >= 0] = tokens[members[members >= 0]]
@@ -36,11 +45,6 @@ class TrainingSet:
             if missing := units.sum() - table.column(lambda block: block["labelled"])[rows].sum():
                 reason = "they have no tag, or their span cuts a unit or puts whitespace inside a word"
                 self.notes.append(f"{name} train: {missing} units count as unlabelled: {reason}")
-        self.words = {
-            name: set(task.train.remembered(["words"], partial(_words, task.train)))
-            for name, task in tasks.items()
-            if task.tags.kind == "ws"
-        }
 
     def __len__(self) -> int:
         return len(self.tokens)
