@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from slgan_mt.config import load_config
-from slgan_mt.data import cache, read_ahead, stored
+from slgan_mt.data import cache, read_ahead, stored, training_set
 from slgan_mt.data.examples import View, build_examples
 from slgan_mt.data.pieces import Speller
 from slgan_mt.data.readers import Reader, read
@@ -82,6 +82,7 @@ FILE = st.lists(st.lists(WORDS, min_size=1, max_size=2), max_size=12)
 @given(st.lists(FILE, min_size=1, max_size=3), st.sampled_from(["char", "word"]), st.sampled_from([8, 1000]))
 def test_the_training_set_is_the_list_of_examples(speller, tmp_path_factory, monkeypatch, files, unit, block):
     monkeypatch.setattr(stored, "BLOCK", block)
+    monkeypatch.setattr(training_set, "_KEPT", block)
     folder, chosen = tmp_path_factory.mktemp("data"), [f"unit={unit}"]
     for number, sentences in enumerate(files):
         sentences = [*sentences, *([(f"天{number}{each}", "N")] for each in range(4))]

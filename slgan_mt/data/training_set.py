@@ -18,6 +18,7 @@ from slgan_mt.data.stored import Sentences, text_at
 from slgan_mt.data.tasks import Task, splits_of
 from slgan_mt.data.units import code_points
 
+_KEPT = 50_000  # a set this small stays in memory once it is cut, at about 2 kB an example
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)  # between the keys of a text's repeats
 
 
@@ -33,6 +34,7 @@ class TrainingSet:
             }
         self._members = _merge(self._sentences)
         self._blocks: list[list[Encoded]] = []  # by task
+        self._kept: dict[int, Example] = {}
         self.tokens = np.zeros(len(self._members), dtype=np.int64)  # of each example
         self.longest = 0  # of the windows, and of the sentences in units
         self.notes = piece_warnings(splits_of(tasks), speller)
@@ -54,6 +56,13 @@ class TrainingSet:
         return draw_order(self._members >= 0, temperature, seed, epoch)
 
     def take(self, indices: Ints) -> list[Example]:
+        if len(self) > _KEPT:
+            return self._cut(indices)
+        if new := [index for index in indices if index not in self._kept]:
+            self._kept.update(zip(new, self._cut(np.array(new)), strict=True))
+        return [self._kept[index] for index in indices]
+
+    def _cut(self, indices: Ints) -> list[Example]:
         examples: dict[int, Example] = {}
         for task, (sentences, members) in enumerate(zip(self._sentences, self._members[indices].T, strict=True)):
             slots = np.flatnonzero(members >= 0)
