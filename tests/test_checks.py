@@ -96,6 +96,13 @@ def test_spans_that_the_mask_forbids_are_named_by_file_and_line(check):
     assert check("*.conll", "--kind", "pos", "--unit", "word", "--json")["warnings"] == []
 
 
+def test_a_file_without_labels_is_counted(check, encoder):
+    Path("bare").write_text("山\t_\n水\t_\n\n天\t_\n", encoding="utf-8")
+    for files in (["bare", "dev"], ["dev", "bare"]):
+        result = check(*files, "--kind", "ner", "--encoder", encoder, "--json")
+        assert (result["sentences"], result["spans"], result["splits"][1]["also_in_train"]) == (4, 2, 0)
+
+
 def test_a_users_text_stays_text(check):
     Path("odd\x1b[2J").write_text("水\tB-\x1b]0;x\x07[red]{spans}\n", encoding="utf-8")
     output = check("train", "odd\x1b[2J", "--kind", "ner")

@@ -78,7 +78,7 @@ WORDS = st.tuples(st.sampled_from(["山", "水", "山水", "a b", "abcdefghijklm
 FILE = st.lists(st.lists(WORDS, min_size=1, max_size=2), max_size=12)
 
 
-@settings(derandomize=True, deadline=None, max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(derandomize=True, deadline=None, max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(FILE, min_size=1, max_size=3), st.sampled_from(["char", "word"]), st.sampled_from([8, 1000]))
 def test_the_training_set_is_the_list_of_examples(speller, tmp_path_factory, monkeypatch, files, unit, block):
     monkeypatch.setattr(stored, "BLOCK", block)

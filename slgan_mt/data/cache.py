@@ -104,7 +104,7 @@ def _build(stem: Path, key: str | None, build: Build) -> Table:
 
 def _checksum(path: Path, facts: Any) -> str:
     with path.open("rb") as file:
-        digest: Any = hashlib.file_digest(file, lambda: xxh3_128(json.dumps(facts).encode()))  # type: ignore[arg-type, return-value]
+        digest = hashlib.file_digest(file, lambda: xxh3_128(json.dumps(facts).encode()))
     return digest.hexdigest()
 
 

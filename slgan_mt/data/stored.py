@@ -4,7 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, compress, pairwise
 from typing import Any, overload
 
@@ -57,7 +57,9 @@ class Sentences(Sequence[Sentence]):
 
     def column(self, name: str) -> NDArray[Any]:
         """A value for each sentence; of a Ragged, the size."""
-        return self.table.column(lambda block: getattr(block[name], "sizes", block[name]))[self.rows]
+        return self.table.column(lambda block: block[name].sizes if isinstance(block[name], Ragged) else block[name])[
+            self.rows
+        ]
 
     def among(self, text_hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
         return index_in(self.column("text_hash"), text_hashes) >= 0
@@ -86,11 +88,10 @@ class Sentences(Sequence[Sentence]):
     def labels(self) -> Counter[str]:
         """How many spans have each label."""
         names = self.table.facts["labels"]
-        counts = sum(
-            np.bincount(columns["spans"].values[:, 2][columns["spans"].spread(chosen)], minlength=len(names))
-            for columns, chosen in zip(self.table.blocks, self._chosen(), strict=True)
-        )
-        return +Counter({name: int(count) for name, count in zip(names, counts, strict=True) if name != UNKNOWN})  # type: ignore[arg-type]
+        counts = np.zeros(len(names), dtype=np.int64)
+        for columns, chosen in zip(self.table.blocks, self._chosen(), strict=True):
+            counts += np.bincount(columns["spans"].values[:, 2][columns["spans"].spread(chosen)], minlength=len(names))
+        return +Counter({name: int(count) for name, count in zip(names, counts, strict=True) if name != UNKNOWN})
 
     def encoded(self, tags: TagSet, speller: Speller) -> Table:
         """An `Encoded` for each block of the whole table, so that runs that hold out other sentences share it."""
@@ -178,17 +179,20 @@ def _columns(block: Block, source: Source) -> dict[str, Any]:
     texts = [text.encode(errors="surrogatepass") for text in block.texts]
     bounds, spans = block.split(source.unit, by_tokens=True), block.joined_spans()
     forbidden = TagSet(source.kind, source.unit, ()).forbidden(block.joined_units(bounds), spans)
-    hashes = partial(np.fromiter, dtype=np.uint64)
-    text_hashes, rows = hashes(map(xxh3_64_intdigest, texts)), range(len(texts))
-    token_hashes = hashes(xxh3_64_intdigest(block.tokens[row]) for row in rows) if source.unit == "word" else 0
+    text = Ragged.of(np.frombuffer(b"".join(texts), np.uint8), texts)
+    text_hashes = _hashes(text)
     return {
-        "text": Ragged.of(np.frombuffer(b"".join(texts), np.uint8), texts),
+        "text": text,
         "tokens": block.tokens,
         "spans": block.spans,
         "units": bounds.astype(np.int32),
         "text_hash": text_hashes,
-        "input_hash": text_hashes ^ token_hashes,  # of all that shapes the encoder's input
-        "spans_hash": hashes(xxh3_64_intdigest(block.spans[row]) for row in rows),
+        "input_hash": text_hashes ^ _hashes(block.tokens) if source.unit == "word" else text_hashes,
+        "spans_hash": _hashes(block.spans),
         "forbidden": block.spans.sums(forbidden),
         "unknown": block.spans.sums(~spans.known),
     }
+
+
+def _hashes(rows: Ragged) -> NDArray[np.uint64]:
+    return np.array([xxh3_64_intdigest(rows[row].tobytes()) for row in range(len(rows))], dtype=np.uint64)
