@@ -3,6 +3,10 @@ import tempfile
 from collections import namedtuple
 
 import pytest
+
+# Two test workers and their ranks share the cores, and torch's threads spin each other to a halt when they must share.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 import torch
 
 # Both are read when their libraries are imported.
@@ -21,6 +25,11 @@ from tiny import SAMPLE, tiny_settings, write_encoder  # noqa: E402
 def pytest_addoption(parser):
     parser.addoption("--ranks", type=int, default=2, help="how many ranks test_ranks.py checks against one")
     parser.addoption("--kills", type=int, default=4, help="how often test_resuming.py kills its run")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that both workers end together."""
+    items.sort(key=lambda item: not item.path.stem.startswith(("test_search", "test_resuming", "test_training")))
 
 
 @pytest.fixture(scope="session")
