@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
+from slgan_mt.data.units import split_units
 from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import EncoderSizes
 from slgan_mt.tagging.card import section
@@ -29,7 +32,8 @@ def export_model(
     check_destination(folder, exported=True)
     cpu = torch.device("cpu")
     trained = Tagger(blueprint, weights, cpu, torch.float32)
-    onnx = GraphWriter(weights, EncoderSizes(**blueprint.encoder["packed"]), int8).model(len(blueprint.tasks))
+    sizes = EncoderSizes(**blueprint.encoder["packed"])
+    onnx = GraphWriter(weights, sizes, _mean_inputs(trained, sizes) if int8 else {}).model(len(blueprint.tasks))
     graph = Graph("int8" if int8 else "fp32", onnx)
     crfs = {name: weight for name, weight in weights.items() if ".crf." in name}
     exported = Tagger(replace(blueprint, graph=graph), crfs, cpu, torch.float32)
@@ -42,3 +46,20 @@ def export_model(
     exported.blueprint.card += section(f"Export to ONNX in {graph.precision}", headings, rows or [("not measured",)])
     save_model(folder, exported.blueprint, crfs)
     return {name: {"trained_f1": old, "f1": new, "change": new - old} for name, (old, new) in pairs.items()}
+
+
+@torch.inference_mode()
+def _mean_inputs(tagger: Tagger, sizes: EncoderSizes) -> dict[str, Tensor]:
+    """Of the linear layers in the encoder's blocks, on random pieces: they depend little on the text."""
+    means: dict[str, Tensor] = {}
+    hooks = [
+        module.register_forward_pre_hook(lambda _, inputs, name=name: means.update({name: inputs[0].mean(0)}))
+        for name, module in tagger.network.generator.named_modules()
+        if isinstance(module, nn.Linear) and name.startswith("encoder.layers")
+    ]
+    pieces, windows, rows = tagger.blueprint.speller(split_units("." * 400, "char"), np.arange(0, 401, 40))
+    pieces[rows] = np.random.default_rng(0).integers(sizes.vocabulary, size=len(rows))
+    tagger.network.logits(pieces, np.array(windows))
+    for hook in hooks:
+        hook.remove()
+    return means

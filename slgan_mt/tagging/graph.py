@@ -23,9 +23,10 @@ _LARGEST_WEIGHT = 63
 
 
 class GraphWriter:
-    def __init__(self, weights: Mapping[str, Tensor], sizes: EncoderSizes, int8: bool) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], sizes: EncoderSizes, means: Mapping[str, Tensor]) -> None:
+        """The linear layers named in `means`, which holds their mean inputs, are written in int8."""
         self._weights = {name: weight.float().numpy() for name, weight in weights.items()}
-        self._sizes, self._int8 = sizes, int8
+        self._sizes, self._means = sizes, means
         self._names = map("v{}".format, count())
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
@@ -36,7 +37,7 @@ class GraphWriter:
         logits = [self._linear(hidden[task], f"heads.{task}.output") for task in range(tasks)]
         self._nodes.append(helper.make_node("Concat", logits, ["logits"], axis=1))
         if sum(len(constant.raw_data) for constant in self._constants) > _MOST_BYTES:
-            raise InputError("The model would be over ONNX's limit of 2 GB." + " Try --int8." * (not self._int8))
+            raise InputError("The model would be over ONNX's limit of 2 GB." + " Try --int8." * (not self._means))
         shapes = {"pieces": "tokens", "positions": "tokens", "lengths": "windows"}
         inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, [size]) for name, size in shapes.items()]
         graph = helper.make_graph(self._nodes, "slgan", inputs, [_matrix("logits")], self._constants)
@@ -82,13 +83,16 @@ class GraphWriter:
     def _product(self, values: str, name: str) -> str:
         """In int8 each token has a scale of its own, so that its result depends on no other text in the batch."""
         weight = self._weights[f"{name}.weight"].T
-        if not self._int8:
+        if name not in self._means:
             return self._node("MatMul", values, weight)
         steps = np.maximum(np.abs(weight).max(0), np.float32(1e-12)) / _LARGEST_WEIGHT
+        rounded = np.rint(weight / steps)
+        # Rounding shifts the mean output, which is a third of the error. The bias, added later, takes that back.
+        self._weights[f"{name}.bias"] = self._bias(name) + self._means[name].numpy() @ (weight - rounded * steps)
         peaks = self._node("ReduceMax", self._node("Abs", values), np.array([1]))
         step, zero = np.array(1 / 127, np.float32), np.array(128, np.uint8)
         codes = self._node("QuantizeLinear", self._node("Div", values, peaks), step, zero)
-        inputs = codes, np.rint(weight / steps).astype(np.int8), step, steps, zero
+        inputs = codes, rounded.astype(np.int8), step, steps, zero
         return self._node("Mul", self._node("MatMulIntegerToFloat", *inputs, domain=_RUNTIME), peaks)
 
     def _bias(self, name: str) -> np.ndarray:

@@ -61,20 +61,20 @@ class Network:
     ) -> None:
         self.device, self._window = device, blueprint.speller.window
         self._sizes = [len(tags) for tags in blueprint.tasks.values()]
-        self._generator = Generator(described_encoder(blueprint.encoder), blueprint.tasks).eval()
-        self._heads = self._generator.by_task
+        self.generator = Generator(described_encoder(blueprint.encoder), blueprint.tasks).eval()
+        self._heads = self.generator.by_task
         self._forward = _onnx_forward(blueprint.graph.onnx) if blueprint.graph else self._torch_forward
         if blueprint.graph:
-            del self._generator.encoder
+            del self.generator.encoder
             for head in self._heads.values():
                 del head.hidden, head.output
         dtypes = {name: torch.float32 if ".crf." in name else dtype for name in weights}
         placed = {name: weight.to(device, dtypes[name]) for name, weight in weights.items()}
         try:
-            self._generator.load_state_dict(placed, assign=True)
+            self.generator.load_state_dict(placed, assign=True)
         except RuntimeError as error:
             raise InputError(f"The model's weights do not fit its description. {str(error)[:300]}") from None
-        self._generator.to(device)
+        self.generator.to(device)
 
     def place(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
@@ -117,7 +117,7 @@ class Network:
         return outcomes
 
     def _torch_forward(self, batch: Batch[Ints]) -> Tensor:
-        features = self._generator.encoder(to_device(batch, self.device))
+        features = self.generator.encoder(to_device(batch, self.device))
         return torch.cat([head.output(head.hidden(features).relu()) for head in self._heads.values()], dim=1).float()
 
 
