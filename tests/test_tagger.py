@@ -94,7 +94,9 @@ def test_tagging_gives_the_words_that_the_run_scored(trained):
     assert score(gold, predicted, "ws")["f1"] == expected
 
 
-def test_a_model_holds_no_training_word_and_no_path(trained):
+def test_a_model_has_temperatures_and_a_card_but_no_training_word_and_no_path(trained):
+    blueprint = Tagger.from_pretrained(trained.folder).blueprint
+    assert list(blueprint.temperatures) == list(ALL) and "| test | ner/dev |" in blueprint.card
     contents = b"".join(path.read_bytes() for path in (trained.folder / "model").iterdir())
     assert "北京".encode() not in contents and str(trained.folder.parents[1]).encode() not in contents
     assert str(SAMPLE).encode() not in contents

@@ -72,11 +72,11 @@ def test_a_kill_at_any_step_of_saving_leaves_a_whole_model(tagger, tmp_path, mon
     other, outcomes = random_tagger({"ner": "ner"}), []
 
     def killable(move):
-        return lambda *paths: move(*paths) if next(steps) != fatal else sys.exit()
+        return lambda *paths: move(*paths) if next(steps_left) else sys.exit()
 
     for fatal in range(6):
         tagger.save_pretrained(tmp_path)
-        steps = count()
+        steps_left = count(fatal, -1)
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
             patch.setattr(Path, "rename", killable(Path.rename))
             patch.setattr(Path, "replace", killable(Path.replace))

@@ -162,5 +162,5 @@ def _write(pieces: Iterable[str], output: Path | None) -> None:
 
     with replacing(output) if output else nullcontext(sys.stdout) as file:
         # A lone surrogate becomes its escape, which is how JSON writes one.
-        file.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=not output)  # type: ignore[attr-defined]
+        file.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=not output)  # type: ignore[union-attr]
         file.writelines(pieces)

@@ -36,7 +36,7 @@ class Dictionary:
         rows = read_lines(Path(entries)) if isinstance(entries, str | Path) else entries
         for number, row in enumerate(rows.items() if isinstance(rows, Mapping) else rows, 1):
             try:
-                self._add(*(self._fields(row) if is_file else [row] if isinstance(row, str) else row))
+                self._add(*(row if not isinstance(row, str) else self._fields(row) if is_file else [row]))
             except InputError as error:
                 place = f"{entries}, line {number}" if is_file else f"Dictionary entry {number}"
                 raise InputError(f"{place}: {error}") from None

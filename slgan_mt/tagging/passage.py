@@ -47,7 +47,7 @@ class Passage(NamedTuple):
         continues |= (entries > 0) & ~opens
         if unit == "word":  # a forced word is one unit, as it would be in training
             units = Units(units.text, units.starts[~continues], units.ends[~np.roll(continues, -1)])
-            opens, entries, continues = (each[~continues] for each in (opens, entries, continues))
+            opens, entries, continues = opens[~continues], entries[~continues], continues[~continues]
 
         labels = np.array([[ANY_LABEL] * len(LABELLED), *(match.labels for match in matches)])
         stretches = np.unique(units.starts.searchsorted(text_starts))

@@ -84,7 +84,8 @@ class Tagger:
 
     def _stream(self, texts: Iterable[Text], limit: int) -> Iterator[Result]:
         for raw, alike in groupby(texts, lambda text: isinstance(text, str)):
-            chunk, size = [], 0
+            chunk: list[Sentence] = []
+            size = 0
             for sentence in map(self._sentence, alike):
                 if chunk and size + len(sentence.text) > limit:
                     yield from self._decoder(chunk, given=not raw)
