@@ -25,7 +25,7 @@ _PANELS_IN_A_ROW = 4
 def write_hparams(folder: Path, trial: Trial) -> None:
     """Beside the trial's own events, which makes its curves those of its row."""
     values = {key: "null" if value is None else value for key, value in trial.settings.items()}
-    values = {"trial": trial.name, "status": trial.status} | values
+    values["status"] = trial.status
     metrics = [hparams.Metric(tag, display_name=name) for tag, name in _METRICS.items()]
     summaries = [
         hparams.hparams_config_pb(list(map(hparams.HParam, values)), metrics),

@@ -53,8 +53,6 @@ class Resources:
     def __post_init__(self) -> None:
         if self.ranks > 1 and self.gpus not in (None, 0, 1):
             raise InputError("Each of several ranks needs a whole GPU, or none. Set --gpus to 1 or 0.")
-        if self.address == "local" or "://" in (self.address or ""):
-            raise InputError("--address is a cluster's HOST:PORT, or auto. Leave it out to run on this machine.")
 
     def fitted(self, nodes: list[dict[str, float]]) -> "Resources":
         """By default a rank takes a GPU and its share of the cores, and a trial without a GPU takes a whole node."""

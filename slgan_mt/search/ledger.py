@@ -121,8 +121,9 @@ class Ledger:
             if saved["format_version"] != FORMAT_VERSION:
                 raise ValueError(f"its format version is {saved['format_version']}, not {FORMAT_VERSION}")
             self.trials = [Trial(**trial) for trial in saved["trials"]]
+            scored = [trial for trial in self.trials if trial.scores and not trial.error]
+            change = next(filter(None, (RunFolder(self.run(trial)).first_change() for trial in scored)), None)
         except (KeyError, OSError, TypeError, ValueError) as error:
             raise InputError(f"Cannot go on from {self.file}: {error}") from None
-        for trial in self.trials:
-            if trial.scores and trial.status != "failed" and (change := RunFolder(self.run(trial)).first_change()):
-                raise InputError(f"{self.path} holds trials {change}. Choose another output, or set overwrite=true.")
+        if change:
+            raise InputError(f"{self.path} holds trials {change}. Choose another output, or set overwrite=true.")

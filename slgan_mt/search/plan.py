@@ -30,6 +30,7 @@ def carry_out(plan: Plan, ledger: Ledger, resources: Resources) -> None:
             from slgan_mt.search.tuner import tune_trials
 
             ledger.begin()
+            shutil.rmtree(storage, ignore_errors=True)
             report.say(
                 f"{fitted.parallel} trial(s) at once, each of {fitted.ranks} rank(s) with {fitted.cpus} CPU(s) and "
                 f"{fitted.gpus:g} GPU(s). Curves: tensorboard --logdir {ledger.runs}"

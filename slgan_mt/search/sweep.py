@@ -40,8 +40,8 @@ def sweep(
         grace = grace or max(1, base.train.epochs // 5)
         carry_out(Plan(waiting, ds_config, list(map(without_tests, space.runs)), propose, grace), ledger, resources)
         if not (best := ledger.best):
-            failed = next(trial for trial in ledger.trials if trial.error)
-            raise InputError(f"No trial has finished. Trial {failed.name} failed: {failed.error}")
+            errors = [f"Trial {trial.name} failed: {trial.error}" for trial in ledger.trials if trial.error]
+            raise InputError(" ".join(["No trial has finished.", *errors[:1]]))
         plot_scores(ledger.plot, space, ledger.trials, best)
 
     ranked = sorted(ledger.trials, key=lambda trial: (trial is not best, -trial.score))

@@ -16,6 +16,7 @@ from slgan_mt.search.charts import write_hparams
 from slgan_mt.search.cluster import Resources
 from slgan_mt.search.ledger import Ledger, Status, Trial
 from slgan_mt.search.plan import Plan
+from slgan_mt.search.ranked import RankedTrial
 from slgan_mt.search.settings import arguments
 from slgan_mt.search.trial import Job, run_trial
 
@@ -26,14 +27,15 @@ def tune_trials(ledger: Ledger, plan: Plan, resources: Resources, storage: Path)
     alone = resources.ranks == 1
     # Ray Train reserves its workers' shares itself, and Tune starts no trial that asks for nothing.
     share: Any = {"CPU": resources.cpus, "GPU": resources.gpus} if alone else {"memory": 1}
+    unsaved = tune.CheckpointConfig(checkpoint_at_end=False)  # a run keeps its own checkpoints
     tune.Tuner(
-        tune.with_resources(run_trial, tune.PlacementGroupFactory([share])),
+        tune.with_resources(run_trial if alone else RankedTrial, tune.PlacementGroupFactory([share])),
         param_space={"storage": str(storage)},
         tune_config=tune.TuneConfig(
             search_alg=_Dealer(ledger, plan, resources), scheduler=_Referee(ledger, plan.grace), num_samples=-1,
             max_concurrent_trials=resources.parallel, reuse_actors=alone,  # a new process imports for many seconds
         ),
-        run_config=tune.RunConfig(name="tune", storage_path=str(storage), verbose=0),
+        run_config=tune.RunConfig(name="tune", storage_path=str(storage), verbose=0, checkpoint_config=unsaved),
     ).fit()  # fmt: skip
 
 
