@@ -11,7 +11,7 @@ import regex
 import yaml
 
 from slgan_mt.data.readers import read
-from slgan_mt.data.sampling import draw_epoch
+from slgan_mt.data.sampling import draw_order
 from slgan_mt.data.sentence import Kind, Source
 
 Tagged = list[tuple[str, str]]  # a sentence's characters with their BIOES tags
@@ -79,7 +79,7 @@ def _typical_sample(rows: list[Row], size: int, case: Case) -> list[Row]:
 
     How much a few random batches pad is mostly luck, and the baselines' time follows it.
     """
-    order = draw_epoch(range(size), 1.0, 0, case.epochs["slgan"] - 1)
+    order = draw_order(np.ones((size, 1), bool), 1.0, 0, case.epochs["slgan"] - 1)
     # The trainer lists sentences task by task.
     samples = [sorted(random.Random(seed).sample(rows, size), key=sorted) for seed in range(200)]
     if case.corpus == "pd199801":

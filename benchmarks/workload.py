@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from slgan_mt.config import load_config
 from slgan_mt.data.examples import Example, View, build_examples
-from slgan_mt.data.sampling import draw_epoch
+from slgan_mt.data.sampling import draw_order
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.model.pretrained import Pretrained
 
@@ -42,7 +43,8 @@ class Workload:
         self.examples = {split: build_examples(each, "char", speller) for split, each in views.items()}
 
     def epoch(self, number: int, grouped: bool = False) -> list[Example]:
-        examples = draw_epoch(self.examples["train"], 1.0, self.config.train.seed, number)
+        train = self.examples["train"]
+        examples = [train[i] for i in draw_order(np.ones((len(train), 1), bool), 1.0, self.config.train.seed, number)]
         if not grouped:
             return examples
         lengths = [len(example.pieces.ids) for example in examples]

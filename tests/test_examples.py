@@ -15,11 +15,13 @@ from hypothesis import strategies as st
 from slgan_mt.data.batch import Shape, pack
 from slgan_mt.data.examples import View, build_examples
 from slgan_mt.data.readers import read
-from slgan_mt.data.sampling import balance, draw_epoch
+from slgan_mt.data.sampling import balance
 from slgan_mt.data.sentence import UNKNOWN, WORD, Sentence, Source, Span
 from slgan_mt.data.tags import Spans, TagSet
 from slgan_mt.data.units import split_units
 from slgan_mt.model.pretrained import Pretrained
+
+from tiny import draw_epoch
 
 WS = TagSet("ws", "char", [WORD])
 # Whatever joins or parts clusters: line ends, flags, emoji, marks, conjuncts, jamo, a prefix and half a surrogate pair.

@@ -23,7 +23,6 @@ from slgan_mt.data import cache, read_ahead, stored, training_set
 from slgan_mt.data.examples import View, build_examples
 from slgan_mt.data.pieces import Speller
 from slgan_mt.data.readers import Reader, read
-from slgan_mt.data.sampling import draw_epoch
 from slgan_mt.data.sentence import Source
 from slgan_mt.data.stored import store
 from slgan_mt.data.tasks import load_tasks
@@ -31,7 +30,7 @@ from slgan_mt.data.training_set import TrainingSet
 from slgan_mt.errors import InputError
 from slgan_mt.scoring import vocabulary
 
-from tiny import SAMPLE
+from tiny import SAMPLE, draw_epoch
 
 CONTENT = "我\tPRON\tO\n杭州\tPROPN\tM-LOC\n\n \t_\t_\n😀\t_\t_\n\n来\tVERB\tO\n去\t_\t_\n"
 

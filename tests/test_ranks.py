@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from slgan_mt.config import load_config
-from slgan_mt.data.sampling import balance, draw_epoch
+from slgan_mt.data.sampling import balance
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.model.hardware import to_device
 from slgan_mt.training.assembly import assemble
@@ -19,7 +19,7 @@ from slgan_mt.training.ranks import Ranks
 
 from launch import deepspeed, finish
 from ranks_main import VARIANTS, train
-from tiny import SAMPLE, training_batch
+from tiny import SAMPLE, draw_epoch, training_batch
 
 BATCH = 4
 

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from slgan_mt.config import SAMPLE_CONFIG, load_config
 from slgan_mt.data.batch import Sequences, pack
 from slgan_mt.data.examples import count_labelled
+from slgan_mt.data.sampling import draw_order
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.training.assembly import assemble
 
@@ -21,6 +22,12 @@ FEW = [
     for kind in ("ws", "pos", "ner")
     for key in (f"kind={kind}", f"train={SAMPLE}/dev.conll", f"dev={SAMPLE}/test.conll", f"test={SAMPLE}/test.conll")
 ]
+
+
+def draw_epoch(examples, temperature, seed, epoch):
+    tasks = sorted({task for example in examples for task in example.targets})
+    belongs = np.array([[task in example.targets for task in tasks] for example in examples])
+    return [examples[index] for index in draw_order(belongs, temperature, seed, epoch)]
 
 
 def write_encoder(folder, model_type="bert", **sizes):

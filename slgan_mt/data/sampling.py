@@ -29,13 +29,6 @@ def draw_order(belongs: NDArray[np.bool_], temperature: float, seed: int, epoch:
     return order
 
 
-def draw_epoch(examples: Sequence[Example], temperature: float, seed: int, epoch: int) -> list[Example]:
-    """`draw_order` for examples in a list."""
-    tasks = sorted({task for example in examples for task in example.targets}) if temperature != 1 else []
-    belongs = np.array([[task in example.targets for task in tasks] for example in examples])
-    return [examples[index] for index in draw_order(belongs, temperature, seed, epoch)]
-
-
 def balance(examples: Sequence[Example], parts: int) -> list[list[Example]]:
     """Split a batch into parts of nearly equal token counts: longest first, each to the lightest part."""
     shares: list[list[Example]] = [[] for _ in range(parts)]
