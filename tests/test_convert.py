@@ -128,6 +128,11 @@ def test_the_sample_there_and_back(output, options, capsys):
     assert capsys.readouterr().out.strip() == SAMPLE.read_text(encoding="utf-8").strip()
 
 
+def test_a_dash_is_standard_output(capsys):
+    assert not slgan("convert", SAMPLE, "--kind", "ner", "--to", "jsonl", "--output", "-")
+    assert capsys.readouterr().out.startswith('{"text"') and not Path("-").exists()
+
+
 def test_words_get_spaces_in_scripts_that_have_them(capsys):
     for content, text in [("EU\tB-ORG\nsays\tO\n", "EU says"), ("欧盟\tB-ORG\n说\tO\n", "欧盟说")]:
         Path("in.gz").write_bytes(gzip.compress(content.encode()))
@@ -146,6 +151,7 @@ def test_words_get_spaces_in_scripts_that_have_them(capsys):
         ("ab\tO\n", "--kind ner", "Name the format"),
         ("ab\tO\n", "--kind ner --to jsonl --output ./in", "is also the input"),
         ("ab\tO\n", "--kind ner --to jsonl --output in/out", "cannot be written"),
+        ("ab\tO\n", "--kind ner --to conll --output out.xlsx", "cannot be written as .xlsx"),
     ],
 )
 def test_a_refusal_leaves_every_file_as_it_was(content, options, message, capsys, tmp_path, monkeypatch):

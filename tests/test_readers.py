@@ -427,6 +427,56 @@ def test_every_scheme_gives_the_same_spans(stretches, scheme):
     assert (sentence.spans, notes) == (tuple(spans), [])
 
 
+@pytest.mark.parametrize(
+    ("content", "kind", "options", "message"),
+    [
+        ("我去杭州\tO O B-LOC I-LOC\n张三\tB-PER I-PER\n", "ner", {}, "a row holds a whole sentence"),
+        ("Ann loves Rome\tNNP VBZ NNP\nBob is here\tNNP VBZ RB\n", "pos", {}, "a row holds a whole sentence"),
+        ("1\t我们 来 了\n2\t天气 很 好\n", "ws", {}, "a row holds a whole sentence"),
+        ("sentence_id,words,labels\n" + "0,a,O\n" * 3 + "1,b,B-X\n" * 3, "ner", {}, "first column numbers the sent"),
+        ("words,labels,sentence_id\n" + "a,O,0\n" * 3 + "b,B-X,1\n" * 3, "ner", {}, "column 3 numbers the sent"),
+        ("Ann\tB-PER\nloves\t\nit\t\n", "ner", {}, "line 2: .* fill each empty cell"),
+        ("Ann PER-B\nLee PER-I\nis O\n", "ner", {"scheme": "plain"}, "line 1: expected B-PER, found 'PER-B'"),
+        ("Ann PER\nLee PER\nis O\n", "ner", {}, "set `scheme` to plain"),
+        (THREE_COLUMNS, "pos", {"column": 3}, "holds entity tags, not parts of speech"),
+        ("我们#PN 来#VV 了#AS\n" * 20 + "好#VA\n" * 9, "ws", {}, "'我们#PN' have a tag after another mark"),
+        ("我们／r 来／v 了／u\n好／a\n" * 20, "ws", {}, "have a tag after another mark"),
+        ("我们/ 来/ 了\n好\n" * 20, "ws", {}, "are parted by a mark"),
+        ("我们 | 来 | 了\n好\n" * 20, "ws", {}, "are parted by a mark"),
+        ("我们/来/了\n" * 50, "ws", {}, "are parted by a mark"),
+        ("今天天气很好。\n我用 iPhone 打电话。\n" * 20, "ws", {}, "as in raw text"),
+        ("<S ID=1>\n上海_NR 浦东_NR 开发_NN 与_CC\n</S>\n", "ws", {}, "line 3: </S> is markup"),
+        ('[["Ann", {"entities": []}], ["Bob", {"entities": []}]]', "ner", {}, "with no list around them"),
+    ],
+)
+def test_what_only_looks_like_a_format_is_refused_by_its_cause(content, kind, options, message):
+    with pytest.raises(InputError, match=message):
+        corpus(content, kind, **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "options", "expected"),
+    [
+        ("词\t词性\n杭州\tNR\n好\tVA\n", "pos", {}, "杭州/NR|好/VA"),
+        ("Token\tPOS-Tag\nAnn\tNNP\nis\tVBZ\n", "pos", {}, "Ann/NNP|is/VBZ"),
+        ("杭\tB-LOC\n州\tI- LOC\n", "ner", {}, "杭州/LOC"),
+        ("去/o 北京/ns 的/o 张三/nr\n", "ner", {"scheme": "plain"}, "北京/ns|张三/nr"),
+        ("[中央/n 电台/n]/nt 。/w\n", "pos", {}, "中央/n|电台/n|。/w"),
+        ("a/ b\n", "ws", {"scheme": "plain"}, "a/|b"),
+    ],
+)
+def test_habits_of_writing_do_not_become_words_or_labels(content, kind, options, expected):
+    assert shown(content, kind, **options) == [expected]
+
+
+def test_missing_spaces_sentence_breaks_and_o_tags_are_reported():
+    sentence = "Ann\tB-PER\nloves\tO\n"
+    assert "joined without spaces" in corpus(f"{sentence}\n" * 50, "ner").notes[0]
+    assert not corpus(f"{sentence}\n" * 50, "ner", unit="word").notes + corpus(THREE_COLUMNS * 50, "ner").notes
+    assert "1000 tokens are one sentence" in corpus(sentence * 500, "ner", unit="word").notes[0]
+    assert "no token has the tag O" in corpus("杭\tB-NR\n州\tE-NR\n\n" * 50, "ner").notes[0]
+
+
 tagged_words = st.tuples(st.text('山川😀a1/_#"[],\u200b', min_size=1, max_size=3), st.sampled_from(["NN", "VV", "PU"]))
 
 

@@ -70,7 +70,7 @@ def test_counts(corpora, pattern, kind, counts):
     repairs = 0
     for part, count in counts.items():
         path = corpora / pattern.format(part)
-        reader = Reader(Source(path, kind, encoding=ENCODINGS.get(path.name, "utf-8")))
+        reader = Reader(Source(path, kind, join="", encoding=ENCODINGS.get(path.name, "utf-8")))
         spans = [len(sentence.spans) for sentence, _, _ in reader]
         assert len(spans) == count
         if path.name in SPANS[kind]:

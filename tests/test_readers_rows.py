@@ -94,6 +94,28 @@ def test_offsets_that_cannot_be_checked_after_an_emoji_are_reported():
     assert rows({"text": "😀杭州", "spans": [{"start": 1, "end": 3, "label": "LOC", "text": "杭州"}]}).notes == []
 
 
+def test_offsets_that_cut_words_are_reported_and_refused_if_most_do():
+    inclusive, right = ({"text": TEXT, "label": [[0, end, "PER"]]} for end in (2, 3))
+    assert "inside a word" in rows(*[right] * 10, *[inclusive] * 10).notes[0]
+    with pytest.raises(InputError, match="line 10: 'An' is one of many"):
+        rows(*[inclusive] * 10)
+    assert not rows(*[{"text": TEXT, "spans": [{"start": 0, "end": 2, "label": "X", "text": "An"}]}] * 10).notes
+
+
+def test_a_span_is_checked_against_its_text_under_another_name():
+    with pytest.raises(InputError, match="the end is inclusive"):
+        rows({"text": "杭州好", "entities": [{"start": 0, "end": 1, "type": "LOC", "entity": "杭州"}]})
+    linked = {"text": "杭州好", "entities": [{"start": 0, "end": 2, "type": "LOC", "entity": "Q4970"}]}
+    assert rows(linked).sentences[0].spans == (Span(0, 2, "LOC"),)
+
+
+def test_a_folder_of_column_files_is_not_taken_for_a_dataset():
+    Path("parts").mkdir()
+    Path("parts/a.txt").write_text("Ann B-PER\n")
+    with pytest.raises(InputError, match="is a folder; name a file in it"):
+        read(Source(Path("parts"), "ner"))
+
+
 def hangzhou(start, end):
     return {"text": "😀杭州好", "spans": [{"start": start, "end": end, "label": "LOC", "text": "杭州"}]}
 

@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 
 from slgan_mt.cli import main
 from slgan_mt.config import load_config
+from slgan_mt.data.readers.paths import sha256
 from slgan_mt.data.recipes.catalogue import DATA_PREP, data_file, recipes
-from slgan_mt.data.recipes.finding import OwnCopy, sha256
+from slgan_mt.data.recipes.finding import OwnCopy
 from slgan_mt.data.tasks import load_tasks
 
 from launch import ROOT, finish, start
@@ -327,3 +328,10 @@ def test_real_corpora_have_their_published_sizes(prepare, corpora, name, task, s
     assert "Warning" not in prepare(name, "--from", corpora)
     loaded = tasks_of(name)[task]
     assert [len(split) for split in (loaded.train, loaded.dev, loaded.tests[task])] == sentences
+
+
+def test_a_copy_without_any_of_the_files_is_not_passed_over_for_older_data(prepare):
+    write_splits("own/{}.txt", "entities")
+    write("other/notes.md", "")
+    prepare("ontonotes4", "--from", "own")
+    assert "were not found in other" in prepare("ontonotes4", "--from", "other", "--overwrite", status=2)

@@ -3,7 +3,9 @@ import random
 
 import pytest
 from seqeval.metrics import classification_report
+from typer.testing import CliRunner
 
+from slgan_mt.cli import app
 from slgan_mt.data.readers import read
 from slgan_mt.data.sentence import WORD, Sentence, Source, Span
 from slgan_mt.errors import InputError
@@ -88,6 +90,19 @@ def test_formats_and_whitespace_may_differ(compare):
 def test_different_texts_are_refused_at_the_first_place(compare, predicted, message):
     with pytest.raises(InputError, match=message):
         compare("ws", "我们 来\n好 的 吧\n", predicted)
+
+
+def test_the_prediction_may_have_its_own_column_and_encoding(tmp_path, monkeypatch):
+    def run(arguments):
+        return CliRunner().invoke(app, ["score", "--kind", "ner", "--json", "--column", "2", *arguments.split()])
+
+    monkeypatch.chdir(tmp_path)
+    for encoding in ("utf-8", "gbk"):
+        (tmp_path / encoding).write_text("杭 B-X B-X\n州 B-X O\n去 O O\n", encoding=encoding)
+    for files in ("utf-8 utf-8", "gbk utf-8 --encoding gbk --predicted-encoding utf-8"):
+        assert json.loads(run(f"{files} --predicted-column 3").stdout)["recall"] == 0.5
+    assert "against itself" in str(run("utf-8 utf-8").exception)
+    assert "only --kind ws" in str(run("utf-8 gbk --train utf-8").exception)
 
 
 def test_gold_without_labels_is_refused(compare):

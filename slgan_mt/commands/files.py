@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from slgan_mt import report
-from slgan_mt.commands.options import AsJson, Reading, reading_options
+from slgan_mt.commands.options import AsJson, Reading, as_column, reading_options
 from slgan_mt.data.sentence import Kind, Source, Target, Unit
 from slgan_mt.errors import InputError
 
@@ -29,12 +29,20 @@ def score(
     kind: Annotated[Kind, Option()],
     reading: Reading,
     train: Annotated[Path | None, Option(help="Training text or a word list, for R_oov.")] = None,
+    predicted_column: Annotated[str | None, Option(help="If not that of --column.")] = None,
+    predicted_encoding: Annotated[str | None, Option(help="If not that of --encoding.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score one labelled file against another."""
     from slgan_mt.scoring import score_files
 
-    answers, guesses = (Source(path, kind, **reading) for path in (gold, predicted))
+    if train and kind != "ws":
+        raise InputError("--train gives R_oov, which only --kind ws has. Leave it out.")
+    answers = Source(gold, kind, **{"join": "", **reading})  # whitespace is not compared
+    column = as_column(predicted_column) if predicted_column else answers.column
+    guesses = replace(answers, path=predicted, column=column, encoding=predicted_encoding or answers.encoding)
+    if guesses == answers and column:
+        raise InputError(f"Column {column} would be scored against itself. Name the other with --predicted-column.")
     words = Source(train, kind, encoding=answers.encoding) if train else None
     report.scores(score_files(answers, guesses, words, on_read=_show), as_json)
 

@@ -26,14 +26,18 @@ _READING = {
 }
 
 
+def as_column(option: str) -> int | str:
+    return int(option) if option.isdecimal() else option
+
+
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the options for labelled files, and passes it those that were set as `reading`."""
 
     @wraps(command)
     def with_options(**arguments: Any) -> None:
         reading = {name: value for name in _READING if (value := arguments.pop(name)) is not None}
-        if reading.get("column", "").isdecimal():
-            reading["column"] = int(reading["column"])
+        if "column" in reading:
+            reading["column"] = as_column(reading["column"])
         command(**arguments, reading=reading)
 
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]

@@ -6,8 +6,8 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 from slgan_mt.data.readers import Reader
-from slgan_mt.data.readers.corpus import error_at, share
-from slgan_mt.data.readers.parse import UNSPACED_SCRIPT
+from slgan_mt.data.readers.columns import are_spaced_words
+from slgan_mt.data.readers.corpus import error_at
 from slgan_mt.data.readers.paths import expand, folder_and_split
 from slgan_mt.data.sentence import UNKNOWN, Bounds, Kind, Scheme, Sentence, Source, Span, Target, Unit
 from slgan_mt.data.writers import Labelled, writer
@@ -20,6 +20,8 @@ def destination(source: Path, output: Path | None, to: Target) -> Path | None:
     """The file to write. A dataset is a folder with a file for each split."""
     if source.is_fifo() or source.is_char_device():
         raise InputError(f"{source}: is a pipe, and converting reads it more than once; save it as a file")
+    if output == Path("-"):
+        output = None
     if to == "dataset":
         folder, split = folder_and_split(output or Path())
         if output is None or split not in (None, "train", "dev", "validation", "test"):
@@ -37,8 +39,7 @@ def tell_unit(source: Source) -> Unit:
     """Whether the tokens are words that have spaces between them."""
     sentences = (sentence for sentence, _, _ in islice(Reader(replace(source, unit="word")), SAMPLE_SENTENCES))
     tokens = [text[start:end] for text, bounds, _ in sentences for start, end in bounds]
-    are_words = share(map(UNSPACED_SCRIPT.search, tokens)) < 0.3 and share(len(token) == 1 for token in tokens) < 0.9
-    return "word" if are_words else "char"
+    return "word" if are_spaced_words(tokens) else "char"
 
 
 def convert(readers: Mapping[Kind, Reader], to: Target, scheme: Scheme | None = None) -> Iterator[str]:

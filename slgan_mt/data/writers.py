@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from slgan_mt.data.readers.conll import DOCUMENT_START
 from slgan_mt.data.readers.conllu import NO_SPACE_AFTER
-from slgan_mt.data.readers.lines import COMPRESSIONS
+from slgan_mt.data.readers.lines import BINARY, COMPRESSIONS, plain_suffix
 from slgan_mt.data.readers.segmented import MARKS, TAGGED_WORDS
 from slgan_mt.data.readers.spreadsheet import needed_quotes
 from slgan_mt.data.sentence import UNKNOWN, Format, Kind, Scheme, Span, Target
@@ -58,6 +58,8 @@ def json_line(row: dict[str, Any]) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[str]]:
     """A file to write, which takes the place of `path` only once it is complete."""
+    if plain_suffix(path) in BINARY:
+        raise InputError(f"{path}: cannot be written as {plain_suffix(path)}, only as text; choose another suffix")
     opener = COMPRESSIONS.get(path.suffix.lower(), open)
     try:
         if path.exists() and not path.is_file():  # such as /dev/null

@@ -1,9 +1,11 @@
 """Choose the tags that answer a task, by what each column holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from itertools import chain, islice
 from typing import NamedTuple
+
+import regex
 
 from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Column, Record, first_tokens, share
 from slgan_mt.data.readers.schemes import OUTSIDE, TAG, split_tag
@@ -11,6 +13,7 @@ from slgan_mt.data.sentence import UNKNOWN, WORD, Kind, Source
 from slgan_mt.errors import InputError
 
 MANY_TOKENS = 100  # so many are not all one character long, or all inside entities, by chance
+UNSPACED_SCRIPT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]")  # Thai and kin
 PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT"}
 
 
@@ -67,19 +70,37 @@ def choose_tags(records: list[Record], source: Source) -> Tagging:
     if column is None:
         found = "".join(f"; column {number} starts with {tags[0]!r}" for number, tags in records[0].columns.items())
         advice = "set `column` if one does, or check `kind` and `format`"
+        if source.kind == "ner" and any(OUTSIDE in tags for record in records for tags in record.columns.values()):
+            advice += "; for entity tags without a prefix, set `scheme` to plain"
         raise InputError(f"{source.path}: no column holds {EXAMPLES[source.kind]}{found}; {advice}")
+    if source.kind == "pos" and source.scheme != "plain":
+        _refuse_entities(records, column, holds, source)
     if source.kind == "ner" or source.scheme == "plain" or holds[column] not in (Holds.PLAIN_TAGS, Holds.WORD_TAGS):
         return Tagging(column, source.kind == "pos" and source.scheme == "plain", blank)
     words = next((other for other in holds if holds[other] is Holds.WORD_TAGS and other != column), None)
     return Tagging(column, words is None, blank, words)
 
 
+def doubts(records: list[Record], tagging: Tagging, source: Source) -> Iterator[str]:
+    """What can be meant, but is more often a wrong setting."""
+    if source.kind == "ws" or len(first_tokens(records)) < MANY_TOKENS:
+        return
+    joined = first_tokens([record for record in records if not record.texts])
+    if (source.unit, source.join) == ("char", None) and joined and are_spaced_words(joined):
+        yield "its words are joined without spaces; set `unit` to word, or `join` to a space"
+    if source.kind == "ner" and source.column is None and _holds(records, tagging.column or 0) is Holds.JOINT_TAGS:
+        yield "no token has the tag O, as with parts of speech; check `kind`, or set `column` if these are entities"
+
+
+def are_spaced_words(tokens: Sequence[str]) -> bool:
+    """Whether they are words, of a script that has spaces between them."""
+    return share(map(UNSPACED_SCRIPT.search, tokens)) < 0.3 and share(len(token) == 1 for token in tokens) < 0.9
+
+
 def _word_column(records: list[Record], holds: dict[Column, Holds], source: Source) -> Column | None:
     is_long = len(first_tokens(records)) >= MANY_TOKENS
     if holds and (column := _choose(holds, source)):
-        tags = chain.from_iterable(record.columns[column] for record in records)
-        if holds[column] is Holds.ENTITIES and any(len(tag) > 1 for tag in tags):
-            raise InputError(f"{source.path}: column {column} holds entity tags, not word tags; leave `column` unset")
+        _refuse_entities(records, column, holds, source)
         may_be_entities = holds[column] is Holds.JOINT_TAGS and not is_long and not _mostly_characters(records)
         if source.column or not may_be_entities:
             return column
@@ -92,6 +113,13 @@ def _word_column(records: list[Record], holds: dict[Column, Holds], source: Sour
                 "set `column` if one does, or check `kind`"
             )
     return None
+
+
+def _refuse_entities(records: list[Record], column: Column, holds: dict[Column, Holds], source: Source) -> None:
+    tags = chain.from_iterable(record.columns[column] for record in records)
+    if holds[column] is Holds.ENTITIES and any(len(tag) > 1 for tag in tags):
+        wanted = "word tags" if source.kind == "ws" else "parts of speech"
+        raise InputError(f"{source.path}: column {column} holds entity tags, not {wanted}; leave `column` unset")
 
 
 def _choose(holds: dict[Column, Holds], source: Source) -> Column | None:

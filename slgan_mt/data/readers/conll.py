@@ -16,8 +16,8 @@ from slgan_mt.data.readers.corpus import (
     whole_number,
 )
 from slgan_mt.data.readers.lines import blocks
-from slgan_mt.data.readers.schemes import ENTITY_TAG, TAG
-from slgan_mt.data.readers.spreadsheet import QUOTED, needed_quotes, unquoted
+from slgan_mt.data.readers.schemes import TAG
+from slgan_mt.data.readers.spreadsheet import QUOTED, misarranged, needed_quotes, unquoted
 from slgan_mt.data.sentence import UNKNOWN, Source
 from slgan_mt.errors import InputError
 
@@ -25,7 +25,10 @@ Cells = tuple[str, ...]
 
 RAW_TEXT = re.compile(r"\s*#\s*text\s*=(.*)")
 METADATA = re.compile(r"\s*#\s*(new(doc|par)\b|[\w.]+ = |(text|sent_id)\s*=)")
-HEADING = re.compile(r"id|index|words?|tokens?|form|char|text|([ux]?pos|ner?|chunk)([ _]tags?)?|tags?|labels?")
+HEADING = re.compile(
+    r"(sent|sentence)?[ _]?(id|#)|index|words?|tokens?|form|lemma|char|text|tags?|labels?"
+    r"|([ux]?pos|ner?|chunk|entity|bio|iob)([ _-]?(tag|label)s?)?|序号|字符?|单?词|词语|词性|标签|标注|实体"
+)
 CHARACTER_AND_POSITION = re.compile(r"(\D+|\d)([0-9]+)")
 UNIVERSAL_NER_WIDTH = 5
 DOCUMENT_START = "-DOCSTART-"
@@ -67,6 +70,8 @@ def read_conll(head: list[str], lines: Iterable[str], source: Source) -> Iterato
     widths: Counter[int] = Counter()
     for line in rows or distinct:
         widths[len(split_cells(line))] += distinct[line]
+    if source.kind == "ner" and any("\t" in line.strip() for line in rows):
+        del widths[1]  # a spreadsheet in which only the entities were filled in
     width = max(widths, key=lambda width: (widths[width], width))
     tabbed = share("\t" in line for line in rows) > 0.5
 
@@ -80,11 +85,8 @@ def read_conll(head: list[str], lines: Iterable[str], source: Source) -> Iterato
         records = (_without_index(record, source) for record in records)
         if width == UNIVERSAL_NER_WIDTH and source.column is None and _holds_tags(sample, 3):
             dropped = {4, 5}  # an older tag and the annotator's name would pass for entities and parts of speech
-    if width > 1 and share(map(ENTITY_TAG.fullmatch, first_tokens(sample))) > 0.9:
-        raise InputError(f"{source.path}: the tags come before the tokens; put the tokens in the first column")
-    if width > 2 and _names_sentences(first_tokens(sample)):
-        advice = "drop it, and end each sentence with a blank line"
-        raise InputError(f"{source.path}: the first column numbers the sentences; {advice}")
+    if fault := misarranged(sample, width, source):
+        raise InputError(f"{source.path}: {fault}")
     records = chain(sample, records)
     if _has_positions(sample):
         records = (_without_positions(record, source) for record in records)
@@ -159,7 +161,8 @@ def _row(line: str, number: int, width: int, source: Source) -> Cells:
     if len(words := line.split()) == width:
         return tuple(words)  # tabs and spaces on one line
     found = f"expected {width} columns like the other lines, found {len(row)} in {line[:60]!r}"
-    raise error_at(source.path, number, f"{found}; fix the line, or set `format` if this is not a column file")
+    advice = "fill each empty cell, with O or _" if len(row) < width and "\t" in line else "fix the line"
+    raise error_at(source.path, number, f"{found}; {advice}, or set `format` if this is not a column file")
 
 
 def _is_indexed(records: list[Record]) -> bool:
@@ -168,12 +171,6 @@ def _is_indexed(records: list[Record]) -> bool:
     pairs = (pair for record in records for pair in pairwise(map(whole_number, record.tokens)))
     steps = [following - index for index, following in pairs if index is not None and following is not None]
     return share(step == 1 for step in steps) > 0.5 if steps else not records[0].columns[2][0].isupper()
-
-
-def _names_sentences(cells: list[str]) -> bool:
-    """Such as 1 1 1 2 2, where a data frame was saved with a row for each token."""
-    repeats = share(cell == following for cell, following in pairwise(cells))
-    return repeats > 0.5 and len(set(cells)) > 1 and share(cell[-1].isdecimal() for cell in cells) > 0.9
 
 
 def _holds_tags(records: list[Record], column: int) -> bool:

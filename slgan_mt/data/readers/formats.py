@@ -17,7 +17,7 @@ SAMPLE_LINES = 2000
 MANY_LINES = 20  # so many sentences are not all of one length by chance
 LONG_WORD = 15
 CAPITAL_TAG = re.compile(r"[A-Z][A-Z$+-]*|_")
-JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|"[^"]*"\s*:|[\]}],?$).*|\s*\[\s*".*",\s*\{.*')
+JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|"[^"]*"\s*:|[\]}],?$).*|\s*\[[\s[]*".*",\s*\{.*')
 
 
 def tell_format(lines: list[str], source: Source) -> Format:
@@ -39,7 +39,7 @@ def tell_format(lines: list[str], source: Source) -> Format:
 
 
 def _is_table(lines: list[str], sample: list[str], rows: list[Cells], source: Source) -> bool:
-    if share(len(row) > 1 and ENTITY_TAG.fullmatch(row[-1]) for row in rows) > 0.5:
+    if share(ENTITY_TAG.fullmatch(row[-1]) for row in rows if len(row) > 1) > 0.5:
         return True
     width, count = Counter(map(len, rows)).most_common(1)[0]
     if width > 1 and (source.kind != "ws" or len(rows) > 1) and share(map(_looks_tagged, rows)) > 0.5:

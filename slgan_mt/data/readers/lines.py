@@ -16,7 +16,12 @@ from slgan_mt.errors import InputError
 MAX_LENGTH = 1_000_000  # of a line in characters, and of a sentence in lines
 PART = MAX_LENGTH  # characters read at once; the first part is the head, which the layout is told from
 COMPRESSIONS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-ARCHIVES = {".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"}
+ARCHIVE = f"an archive; unpack it, or compress each file as {', '.join(COMPRESSIONS)}"
+BINARY = {  # by suffix: what the file is, and what to do about it
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"), ARCHIVE),
+    **dict.fromkeys((".xlsx", ".ods"), "a workbook; save the sheet as CSV in UTF-8"),
+    ".spacy": "a spaCy DocBin; write `doc.to_json()` of each document on a line",
+}
 ENCODING_HINT = "set `encoding` to that of the file, such as gb18030, cp950, cp932, cp949, cp1252 or utf-16"
 NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # bytes that cannot be decoded arrive as these surrogates
 # Files joined with `cat` keep a mark each. One that fills a whole cell is a token.
@@ -77,8 +82,8 @@ def _parts(path: Path, encoding: str) -> Iterator[str]:
 
 
 def _decoded(path: Path, encoding: str) -> Iterator[str]:
-    if plain_suffix(path) in ARCHIVES:
-        raise InputError(f"{path}: is an archive; unpack it, or compress each file as {', '.join(COMPRESSIONS)}")
+    if binary := BINARY.get(plain_suffix(path)):
+        raise InputError(f"{path}: is {binary}")
     opener = COMPRESSIONS.get(path.suffix.lower(), open)
     try:
         with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as file:

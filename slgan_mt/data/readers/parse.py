@@ -6,9 +6,7 @@ from itertools import chain, compress, islice, pairwise
 from operator import add, itemgetter
 from unicodedata import normalize
 
-import regex
-
-from slgan_mt.data.readers.columns import Tagging, choose_tags
+from slgan_mt.data.readers.columns import UNSPACED_SCRIPT, Tagging, choose_tags, doubts
 from slgan_mt.data.readers.conll import read_conll
 from slgan_mt.data.readers.conllu import is_conllu, read_conllu
 from slgan_mt.data.readers.corpus import (
@@ -35,8 +33,8 @@ from slgan_mt.errors import InputError
 
 MAX_LABELS = 10_000
 READERS = {"conllu": read_conllu, "conll": read_conll}
-UNSPACED_SCRIPT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]")  # Thai and kin
 MANY = 100  # too many for chance
+UNBROKEN = 1000  # tokens
 REPAIRED = "illegal tag transitions, repaired"
 MISSPELT = "sentences whose tokens do not spell their `# text`, read without it"
 UNLABELLED = "unlabelled sentences, neither trained on nor scored"
@@ -76,11 +74,13 @@ class Parser:
         notes = [f"{what}: {tally}" for what, tally in self._tallies.items() if tally.count]
         if single_tokens and count >= MANY:
             notes.append("every sentence is a single token; check its line breaks and `format`")
+        if count == 1 and len(sentence.tokens) >= UNBROKEN:
+            notes.append(f"all its {len(sentence.tokens)} tokens are one sentence; check that it marks their ends")
         if given_away and spans >= MANY:
             notes.append("the text has a space between every two words, which gives the segmentation away")
         if twins := _near_twins(labels):
             notes.append(f"labels that differ only in case, width or a final period count apart: {', '.join(twins)}")
-        self.notes = [f"{source.path}: {note}" for note in notes]
+        self.notes = [f"{source.path}: {note}" for note in self.notes + notes]
 
     def _empty(self) -> InputError:
         return InputError(f"{self._source.path}: is empty, or holds no sentence; check the path")
@@ -125,6 +125,7 @@ class Parser:
             return
         tagging = choose_tags(sample, source)
         spaced_out = source.unit == "char" and _texts_are_segmented(sample)
+        self.notes += doubts(sample, tagging, source)
         while sample:
             tagging = tagging.revised(sample, source)
             all_tags = list(map(tagging.tags, sample))

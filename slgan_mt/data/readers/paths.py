@@ -38,7 +38,7 @@ def is_dataset(path: Path) -> bool:
 def checksum(source: Source) -> str:
     """The SHA-256 of a file's bytes. For several files, or the tables of a dataset, that of their checksums."""
     try:
-        digests = [_digest(file) for path in expand(source.path) for file in _stored(path)]
+        digests = [sha256(file) for path in expand(source.path) for file in _stored(path)]
     except OSError as error:
         raise InputError(f"{source.path}: cannot be read ({error.strerror}); check the path") from error
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
@@ -52,6 +52,6 @@ def _stored(path: Path) -> list[Path]:
     return tables(path)
 
 
-def _digest(path: Path) -> str:
+def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

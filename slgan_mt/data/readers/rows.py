@@ -66,6 +66,8 @@ def read_tokens(sample: list[Row], rows: Iterable[tuple[int, Row]], source: Sour
     field = tag_field(sample, source)
     if words is None or (field is None and (source.kind != "ws" or source.column is not None)):
         names = ", ".join(dict.fromkeys(name for row in sample for name in row))
+        if names == "text" and source.path.is_dir():  # `load_dataset` has taken the files for raw text
+            raise InputError(f"{source.path}: is a folder; name a file in it, or several as {source.path / '*.txt'}")
         raise InputError(
             f"{source.path}: found neither `tokens` with {source.kind} tags nor `text` with {source.kind} spans; "
             f"set `column` to the field that holds them, out of: {names}"

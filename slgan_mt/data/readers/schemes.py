@@ -6,7 +6,7 @@ starts one, and a span ends before the first tag that does not continue it.
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 from slgan_mt.data.readers.corpus import Record, Tally, error_at
 from slgan_mt.data.sentence import UNKNOWN, WORD, Scheme, Source
@@ -14,7 +14,8 @@ from slgan_mt.data.sentence import UNKNOWN, WORD, Scheme, Source
 Run = tuple[int, int, str]  # first token, token after the last, label
 Part = tuple[str, str]  # the head of a tag, and its label
 
-TAG = re.compile(r"O|([BIMESLU])(?:[-_](.+))?", re.IGNORECASE)
+TAG = re.compile(r"O|([BIMESLU])(?:[-_]\s*(.+))?", re.IGNORECASE)
+SUFFIXED = re.compile(r"(.+)[-_]([BI])")  # PER-B, which is no label of the plain scheme
 ENTITY_TAG = re.compile(r"O|[BIMESLU][-_].+")  # those of the tags that no word is mistaken for
 # The heads of a span's first, middle and last token, and of its only one.
 HEADS: dict[Scheme, str] = {"iob1": "IIII", "iob2": "BIIB", "bioes": "BIES", "bilou": "BILU", "bmes": "BMES"}
@@ -66,7 +67,8 @@ class Decoder:
         """Meet the tags of the next sentences. Those that make no sense are refused where they stand."""
         kind, scheme, tags = self._source.kind, self._source.scheme, tags - self._parts.keys()
         if scheme == "plain":
-            self._parts |= {tag: NO_SPAN if tag == OUTSIDE else (BARE, tag) for tag in tags}
+            labels = filterfalse(SUFFIXED.fullmatch, tags)
+            self._parts |= {tag: NO_SPAN if tag.upper() == OUTSIDE else (BARE, tag) for tag in labels}
             return
         allowed = "OB" + (HEADS[scheme] if scheme else "IMESLU")
         parts = {tag: part for tag in tags if (part := split_tag(tag)) and tag[0].upper() in allowed}
@@ -131,7 +133,9 @@ class Decoder:
         if record.tokens[index].isspace():
             return NO_SPAN
         source, advice = self._source, "fix the tag, or set `column`"
-        if source.scheme:
+        if suffixed := SUFFIXED.fullmatch(tag):
+            expected, advice = suffixed.expand(r"\2-\1"), "put the prefix of each tag before its label"
+        elif source.scheme:
             expected, advice = f"a tag of the scheme {source.scheme}", f"{advice} or `scheme`"
         elif source.kind == "ws":
             expected = "B, M, E or S"

@@ -15,15 +15,26 @@ MANY_WORDS = 50
 REMEMBERED_WORDS = 2**16
 LONG_LINE = 5  # so many words do not all look tagged by chance
 # The last mark counts, so that `1/2/m` and `//w` keep theirs. People's Daily closes a group after a tag: `b/n]nt`.
-TAGGED_WORD = r"(?P<word>.+){0}(?P<tag>[^\d\]/_][^\]/{0}]*|_)(?P<group_end>\]/?[A-Za-z]*)?"
+TAGGED_WORD = r"(?P<word>.+?){0}(?P<tag>[^\d\]/_][^\]/{0}]*|_)(?P<group_end>\]/?[A-Za-z]*)?"
 MARKS: dict[Format, str] = {"word_tag": "_", "word/tag": "/"}
 TAGGED_WORDS = {name: re.compile(TAGGED_WORD.format(mark)) for name, mark in MARKS.items()}
+SIMPLY_TAGGED = {
+    name: re.compile(rf"\s*+(?:[^\s{mark}]++{mark}[A-Za-z]++(?:\s++|$))++") for name, mark in MARKS.items()
+}
 LINE_ID = re.compile(r"\s*\d{8}-\d\d-\d{3}-\d{3}(/m)?(?!\S)")  # People's Daily: date, page, article, paragraph
+MARKUP = re.compile(r"\s*</\w+>\s*")  # the Penn Chinese Treebank's </S>
+# What would pass for words, and what it is.
+NOT_WORDS = {
+    r".+[#|／][A-Za-z]+": "have a tag after another mark than / or _; replace the mark",
+    r".*[/|／]|[^/]+(/[^\0-\x7f][^/]*){2,}": "are parted by a mark; put only spaces between them",
+    r".*\w\w[，。、].*": "run into their punctuation, as in raw text; segment it",
+}
+PLAIN = "or set `scheme` to plain if they are whole words"
 
 
 def tagged_format(lines: Iterable[str]) -> Format | None:
     """How most words carry a tag, if they do."""
-    words = list(islice((word for line in lines for word in line.split()), SAMPLE_WORDS))
+    words = _first_words(lines)
     shares = {name: share(map(pattern.fullmatch, words)) for name, pattern in TAGGED_WORDS.items()}
     best = max(shares, key=shares.__getitem__)
     return best if shares[best] > 0.5 else None
@@ -37,6 +48,8 @@ def told_format(head: list[str], source: Source) -> Format:
 
 def read_segmented(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
     name = told_format(head, source)
+    if source.scheme != "plain":
+        _check_words(head, source)
     records = _records(lines, name, source)
     tokens = first_tokens(sample := take_sample(records))
     may_have_several = name in MARKS and name != source.format and len(tokens) >= MANY_WORDS
@@ -48,15 +61,32 @@ def read_segmented(head: list[str], lines: Iterable[str], source: Source) -> Ite
     return chain(sample, records)
 
 
+def _first_words(lines: Iterable[str]) -> list[str]:
+    return list(islice((word for line in lines for word in line.split()), SAMPLE_WORDS))
+
+
+def _check_words(head: list[str], source: Source) -> None:
+    for number, line in enumerate(head, 1):
+        if MARKUP.fullmatch(line):
+            raise error_at(source.path, number, f"{line.strip()} is markup; delete the lines of markup, {PLAIN}")
+    words = _first_words(head)
+    for pattern, fault in NOT_WORDS.items() if len(words) >= MANY_WORDS else ():
+        if len(found := list(filter(re.compile(pattern).fullmatch, words))) > 0.3 * len(words):
+            raise InputError(f"{source.path}: words such as {found[0][:60]!r} {fault}, {PLAIN}")
+
+
 def _records(lines: Iterable[str], name: Format, source: Source) -> Iterator[Record]:
     split = lru_cache(REMEMBERED_WORDS)(partial(_split, TAGGED_WORDS[name])) if name in MARKS else None
     for number, line in enumerate(lines, 1):
-        line_id = LINE_ID.match(line)
-        words = line[line_id.end() if line_id else 0 :].split()
-        if words and split:
+        if line_id := LINE_ID.match(line):
+            line = line[line_id.end() :]
+        if split and SIMPLY_TAGGED[name].fullmatch(line):  # most lines, which need no look at each word
+            cells = line.replace(MARKS[name], " ").split()
+            yield Record([number] * (len(cells) // 2), cells[::2], {TAG_COLUMN: cells[1::2]})
+        elif (words := line.split()) and split:
             yield _tagged_record(words, list(map(split, words)), number, source)
         elif source.scheme != "plain" and _looks_tagged(words):
-            advice = "split the file, or set `scheme` to plain if they are whole words"
+            advice = f"split the file, {PLAIN}"
             raise error_at(source.path, number, f"these words have tags and most others have none; {advice}")
         elif words:
             yield Record([number] * len(words), words, {})
@@ -79,8 +109,8 @@ def _tagged_record(words: list[str], parts: list[tuple[str, ...]], line: int, so
         bare, tagged = words[parts.index(())], next(compress(words, parts))
         raise error_at(source.path, line, f"{bare!r} lacks the tag that the other words have, as in {tagged!r}")
 
-    tagged_words, tags, group_ends = zip(*parts, strict=True)
-    tokens = list(tagged_words)
+    cells = list(chain.from_iterable(parts))
+    tokens, tags, group_ends = cells[::3], cells[1::3], cells[2::3]
     group_start = None
     for index, token in enumerate(tokens if any(group_ends) else ()):
         if token[0] == "[" and len(token) > 1:

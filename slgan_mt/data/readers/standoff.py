@@ -14,8 +14,12 @@ from slgan_mt.errors import InputError
 
 ENTITY_FIELDS = ("entities", "ents", "spans", "label", "labels")
 LABEL_KEYS: dict[Kind, tuple[str, ...]] = {"ws": (), "pos": ("pos", "upos", "tag", "label"), "ner": ("label", "type")}
+MENTION_KEYS = ("entity", "word", "mention", "name", "value", "surface")  # what others call a span's text
 ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 UNCHECKED = "texts with an emoji or the like before a span, whose offsets must count it as one character, not two"
+CUT_WORD = re.compile("(?<=[A-Za-z])[A-Za-z]")
+CUTTING = "entities that start or end inside a word, as when offsets include the end or count tokens"
+MANY_CUTS = 10
 
 
 def span_field(sample: list[Row], source: Source) -> str | None:
@@ -33,6 +37,7 @@ def span_field(sample: list[Row], source: Source) -> str | None:
 def read_spans(
     rows: Iterable[tuple[int, Row]], field: str, source: Source, tallies: dict[str, Tally]
 ) -> Iterator[tuple[Sentence, int]]:
+    unchecked = 0  # spans without a text of their own
     for line, row in rows:
         text, answer = row.get("text", row.get("data")), row.get("answer")  # Prodigy's accept, reject or ignore
         if not isinstance(text, str):
@@ -43,8 +48,16 @@ def read_spans(
             tokens = _tokens(row, text, source.unit)
         except InputError as error:
             raise error_at(source.path, line, str(error)) from None
-        if items and spans and "text" not in items[0] and ASTRAL.search(text, 0, spans[-1].end):
-            tallies[UNCHECKED].add(line)
+        if items and spans and "text" not in items[0]:
+            if ASTRAL.search(text, 0, spans[-1].end):
+                tallies[UNCHECKED].add(line)
+            for start, end, _ in spans if source.kind == "ner" else ():
+                unchecked += 1
+                if CUT_WORD.match(text, start) or CUT_WORD.match(text, end):
+                    tallies[CUTTING].add(line)
+                    if tallies[CUTTING].count >= max(MANY_CUTS, 0.7 * unchecked):
+                        advice = "fix the offsets, or give each span its `text` if they are right"
+                        raise error_at(source.path, line, f"{text[start:end]!r:.60} is one of many {CUTTING}; {advice}")
         if source.kind != "ner":
             spans = tuple(span for span in spans or () if span.label != UNKNOWN) or None
         if tokens:
@@ -69,10 +82,11 @@ def _span(item: Any, text: str, kind: Kind) -> tuple[int, int, str]:
         start, end, label, own = (*item, None) if isinstance(item, list) and len(item) == 3 else (None,) * 4
     if (start := whole_number(start)) is None or (end := whole_number(end)) is None:
         raise InputError(f"expected [start, end, label], or an object with those, found {item!r:.80}")
+    if own is None and isinstance(item, dict) and text[start:end] not in item.values():
+        # Other fields may hold anything, so they count only if they are the text at offsets that are miscounted.
+        own = next((item[key] for key in MENTION_KEYS if _miscounted(item.get(key), text, start, end)), None)
     if isinstance(own, str) and text[start:end] != own:
-        in_utf16 = text.encode("utf-16-le")[2 * start : 2 * end] == own.encode("utf-16-le")
-        cause = "the end is inclusive; add 1" if text[start : end + 1] == own else "fix the offsets"
-        cause = "the offsets count UTF-16 units; count code points" if in_utf16 else cause
+        cause = _miscounted(own, text, start, end) or "fix the offsets"
         raise InputError(f"the span {own!r:.60} at [{start}, {end}) covers {text[start:end]!r:.60}: {cause}")
     if not 0 <= start < end <= len(text):
         raise InputError(
@@ -84,6 +98,12 @@ def _span(item: Any, text: str, kind: Kind) -> tuple[int, int, str]:
     if not isinstance(label, str) or not label.strip():
         raise InputError(f"the span [{start}, {end}) has {label!r:.60} for a label; give it a name")
     return start, end, " ".join(label.split())
+
+
+def _miscounted(own: Any, text: str, start: int, end: int) -> str | None:
+    if isinstance(own, str) and text.encode("utf-16-le")[2 * start : 2 * end] == own.encode("utf-16-le"):
+        return "the offsets count UTF-16 units; count code points"
+    return "the end is inclusive; add 1" if text[start : end + 1] == own else None
 
 
 def _tokens(row: Row, text: str, unit: Unit) -> tuple[Bounds, ...]:

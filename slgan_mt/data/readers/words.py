@@ -13,7 +13,5 @@ def read_word_list(source: Source) -> set[str] | None:
     if any(map(is_dataset, paths)):
         return None
     entries = [entry for path in paths for line in read_lines(path, source.encoding) if (entry := line.strip())]
-    is_list = share(len(entry.split()) == 1 and entry[0] != "{" for entry in entries) > 0.9 and not tagged_format(
-        entries
-    )
-    return set(entries) if is_list else None
+    single_words = share(len(entry.split()) == 1 and entry[0] != "{" for entry in entries)
+    return set(entries) if single_words > 0.9 and not tagged_format(entries) else None

@@ -1,12 +1,12 @@
 """Find a recipe's files in the user's own copy of a corpus, however deep they lie."""
 
-import hashlib
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from slgan_mt.data.readers.paths import sha256
 from slgan_mt.data.recipes.catalogue import DataFile, recipes
 from slgan_mt.errors import InputError
 
@@ -44,11 +44,6 @@ class OwnCopy:
             listed = "".join(f"\n  {path}" for path in paths)
             raise InputError(f"Several files could be {file.place}. Give --from only the right ones:{listed}")
         return paths[0] if paths else None
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _files_under(root: Path) -> Iterator[tuple[str, str]]:

@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 from omegaconf import OmegaConf
 
 from slgan_mt import report
+from slgan_mt.data.readers.paths import sha256
 from slgan_mt.data.recipes.catalogue import DataFile, Recipe, Settings, recipes
-from slgan_mt.data.recipes.finding import OwnCopy, sha256
+from slgan_mt.data.recipes.finding import OwnCopy
 from slgan_mt.data.task_config import TaskConfig
 from slgan_mt.errors import InputError
 
@@ -58,7 +59,9 @@ def _locate(
     """The settings without the optional parts that lack a file, and where each file lies: None if it is to download."""
     files, own = recipe.files_of(settings), OwnCopy(copies)
     placed = {file: corpora / file.place for file in files.values() if (corpora / file.place).is_file()}
-    found = {file: own.find(file) or placed.get(file) for file in dict.fromkeys(files.values())}
+    found = {file: own.find(file) for file in dict.fromkeys(files.values())}
+    if not copies or any(found.values()):  # a copy that has none of them is a mistake
+        found = {file: path or placed.get(file) for file, path in found.items()}
     missing = {key: file for key, file in files.items() if not found[file] and (copies or not file.url)}
     if needed := [file for key, file in missing.items() if not recipe.optional_part(key)]:
         raise InputError(_wanted(recipe, needed, copies))
