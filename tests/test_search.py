@@ -230,7 +230,7 @@ def test_a_sweep_leaves_its_table_plot_and_hparams_and_one_model(swept):
 
 @pytest.mark.parametrize(
     ("argument", "complaint"),
-    [("train.lr=0.001", "holds trials with train.lr=5e-05, not 0.001"), ("--space=slgan.yaml", "Trial 001 in")],
+    [("train.lr=0.001", "holds trials with train.lr=5e-05, not 0.001"), ("--space=slgan.yaml", "outside this space")],
 )
 def test_other_settings_do_not_join_a_sweep(swept, argument, complaint, monkeypatch, capsys):
     monkeypatch.chdir(swept.folder)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_the_shipped_space_starts_with_the_paper_and_repeats_nothing(search):
     trials = searched(space, search, 14)
     trials[1].status, trials[2].status, trials[3].status = "stopped", "failed", "unfinished"
     proposals = [*(trial.settings for trial in trials), space.propose(trials, search)]
-    assert proposals[0] == PAPER and all(each in space for each in proposals)
+    assert proposals[0] == PAPER and all(map(space.holds, proposals))
     assert len(set(map(json.dumps, proposals))) == 15 and proposals[-1] == space.propose(trials, search)
 
 
@@ -152,6 +153,7 @@ def test_a_variant_is_named_or_goes_by_its_settings():
 def test_no_folder_is_taken_from_its_owner(refused):
     with Ledger(load_config(None, ["output=out"]), "sweep").taken():
         assert "Another slgan sweep" in refused("sweep")
+    Path("out/slgan-sweep.json").unlink()
     Path("out/best.yaml").write_text("mine")
     assert "in the way" in refused("sweep", "overwrite=true") and Path("out/best.yaml").read_text() == "mine"
 
@@ -163,6 +165,20 @@ def test_overwrite_discards_only_once_the_inputs_have_loaded(refused):
     assert "absent" in refused("sweep", "overwrite=true", "tasks.ws.dev=absent") and Path("out/trials/001").exists()
     ledger.begin()
     assert not Path("out/trials").exists() and Path("out/notes.txt").exists()
+
+
+def test_an_interrupted_overwrite_goes_on_and_a_completed_one_starts_afresh(tmp_path):
+    def found(interrupted, wanted=lambda settings: True):
+        ledger = Ledger(load_config(None, [f"output={tmp_path}", "overwrite=true"]), "sweep")
+        with suppress(KeyboardInterrupt), ledger.taken(wanted):
+            ledger.begin()
+            kept = len(ledger.trials), len(list(tmp_path.glob("trials/*")))
+            ledger.start(ledger.add(PAPER))
+            if interrupted:
+                raise KeyboardInterrupt
+        return kept
+
+    assert [found(True), found(False), found(True), found(True, lambda _: False)] == [(0, 0), (1, 1), (0, 0), (0, 0)]
 
 
 def test_asha_judges_at_rungs_on_the_best_score_so_far_and_ignores_failed_trials():

@@ -3,8 +3,8 @@
 import fcntl
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -46,9 +46,10 @@ class Ledger:
         self._entries = [self.path / name for name in ("trials", "model", "best.yaml", "trials.csv", "scores.png")]
         self.runs, self.model, self.best_settings, self.table, self.plot = self._entries
         self.trials: list[Trial] = []
+        self._discards = self._overwriting = base.overwrite
 
     @contextmanager
-    def taken(self) -> Iterator[None]:
+    def taken(self, wanted: Callable[[Settings], bool] = lambda settings: True) -> Iterator[None]:
         """Hold the folder, and read its trials. Raises rather than mix them with those of another run."""
         if not self.file.exists() and (foreign := [path for path in self._entries if path.exists()]):
             raise InputError(f"{foreign[0]} is in the way, and no slgan {self.command} made it. Choose another output.")
@@ -61,15 +62,18 @@ class Ledger:
         except OSError as error:
             raise InputError(f"Cannot write to the output {self.path}: {error}") from None
         with lock:
-            if self.file.exists() and not self.base.overwrite:
-                self._read()
+            with suppress(InputError) if self.base.overwrite else nullcontext():
+                if self.file.exists():
+                    self._read(wanted)
             yield
+            self._overwriting = False
+            self.save()
 
     def begin(self) -> None:
         """Call once the inputs have been checked. This is where `overwrite` discards."""
-        self.save()
-        for path in self._entries if self.base.overwrite else ():
+        for path in self._entries if self._discards else ():
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        self.save()
 
     def add(self, settings: Settings) -> Trial:
         self.trials.append(Trial(f"{len(self.trials) + 1:03}", settings))
@@ -93,8 +97,9 @@ class Ledger:
         return max(finished, key=lambda trial: trial.score, default=None)
 
     def save(self) -> None:
+        state = {"overwriting": self._overwriting, "trials": list(map(asdict, self.trials))}
         with replacing(self.file) as file:
-            json.dump({"format_version": FORMAT_VERSION, "trials": list(map(asdict, self.trials))}, file, indent=2)
+            json.dump({"format_version": FORMAT_VERSION} | state, file, indent=2)
 
     def publish(self) -> None:
         """Bring the results up to date, and remove all weights but the best model and what unfinished trials need."""
@@ -115,15 +120,24 @@ class Ledger:
         run = changed(self.base, arguments(trial.settings), self.path)
         return replace(run, output=str(output), overwrite=False, amend=False)
 
-    def _read(self) -> None:
+    def _read(self, wanted: Callable[[Settings], bool]) -> None:
         try:
             saved = json.loads(self.file.read_bytes())
             if saved["format_version"] != FORMAT_VERSION:
                 raise ValueError(f"its format version is {saved['format_version']}, not {FORMAT_VERSION}")
-            self.trials = [Trial(**trial) for trial in saved["trials"]]
-            scored = [trial for trial in self.trials if trial.scores and not trial.error]
-            change = next(filter(None, (RunFolder(self.run(trial)).first_change() for trial in scored)), None)
+            if self.base.overwrite and not saved["overwriting"]:  # or else this is that command again, after a kill
+                return
+            trials = [Trial(**trial) for trial in saved["trials"]]
+            change = next(filter(None, (self._change(trial, wanted) for trial in trials)), None)
         except (KeyError, OSError, TypeError, ValueError) as error:
             raise InputError(f"Cannot go on from {self.file}: {error}") from None
         if change:
             raise InputError(f"{self.path} holds trials {change}. Choose another output, or set overwrite=true.")
+        self.trials, self._discards = trials, False
+
+    def _change(self, trial: Trial, wanted: Callable[[Settings], bool]) -> str | None:
+        if not wanted(trial.settings):
+            return f"outside this space, such as {' '.join(arguments(trial.settings))}"
+        folder = RunFolder(self.run(trial))
+        has_learned = not trial.error and (trial.scores or folder.checkpoints.newest_first())
+        return folder.first_change() if has_learned else None

@@ -44,7 +44,7 @@ class RankedTrial(tune.Trainable):
             ranks = ScalingConfig(num_workers=given.ranks, use_gpu=bool(given.gpus), resources_per_worker=share)
             run = RunConfig(name=storage.name, storage_path=str(storage.parent))
             trainer = _Trainer(lambda: _rank(job, storage, results, stops), scaling_config=ranks, run_config=run)
-            results.put(trainer.fit().return_value)
+            results.put(trainer.fit().return_value)  # type: ignore[attr-defined]
         except Exception as error:
             results.put(ChildProcessError(f"a rank has failed.\n{error}"))
 

@@ -90,7 +90,7 @@ class Space:
         if not any(enabled) and (idle := [key for key in given if key.startswith("gan.") and key != "gan.enabled"]):
             raise InputError(f"{path}: {idle[0]} has no effect while gan.enabled is false.")
 
-    def __contains__(self, settings: Settings) -> bool:
+    def holds(self, settings: Settings) -> bool:
         return settings.keys() == self.axes.keys() and all(value in self.axes[key] for key, value in settings.items())
 
     def propose(self, trials: Sequence[Trial], search: Search) -> Settings | None:

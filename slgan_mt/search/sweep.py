@@ -29,12 +29,7 @@ def sweep(
         settings = space.propose(ledger.trials, search) if len(ledger.trials) < limit else None
         return ledger.add(settings) if settings else None
 
-    with ledger.taken():
-        if outside := [trial.name for trial in ledger.trials if trial.settings not in space]:
-            raise InputError(
-                f"Trial {outside[0]} in {ledger.path} lies outside {space_file}: a space may grow, but keeps its "
-                "settings. Choose another output, or set overwrite=true."
-            )
+    with ledger.taken(space.holds):
         again = ("unfinished", "failed") if retry or not ledger.best else ("unfinished",)
         waiting = [trial for trial in ledger.trials if trial.status in again] or list(filter(None, [propose()]))
         grace = grace or max(1, base.train.epochs // 5)
