@@ -256,12 +256,12 @@ def test_a_trial_on_two_ranks_learns_what_one_would(encoder, tmp_path):
 
 
 CLUSTER = """
-import os, signal
+import os, psutil
 from slgan_mt.search.cluster import Resources, connected
 with connected(Resources()):
     import ray
     print(ray.get_runtime_context().gcs_address, os.environ["RAY_AUTH_TOKEN"], flush=True)
-    signal.pause()
+    psutil.Process(os.getppid()).wait()
 """
 
 
