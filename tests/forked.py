@@ -7,9 +7,12 @@ import signal
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from multiprocessing import forkserver
 from pathlib import Path
 from unittest.mock import patch
+
+import torch
 
 from slgan_mt.cli import console
 from slgan_mt.training.trainer import Trainer
@@ -86,6 +89,23 @@ def stop_at(step, rank=0, number=signal.SIGTERM, victim=0):
         take(trainer, batch)
 
     Trainer.step = signalled
+
+
+def poison(task, steps, rank=0, victim=0, gradient_only=False):
+    """Make a task's loss, or only its gradient, not finite in these steps on the rank `victim`."""
+    step = Trainer.step
+
+    def spoil(module, inputs, output):
+        if gradient_only:
+            output.register_hook(lambda gradient: gradient * torch.inf)
+        return output if gradient_only else output * torch.nan
+
+    def poisoned(trainer, batch):
+        layer = trainer.engine.model.generator.by_task[task].output
+        with layer.register_forward_hook(spoil) if trainer.progress.step in steps and rank == victim else nullcontext():
+            step(trainer, batch)
+
+    Trainer.step = poisoned
 
 
 def limit_files(size, rank):

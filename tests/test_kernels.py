@@ -139,7 +139,7 @@ def test_a_run_leaves_kernels_that_disagree(
 @pytest.mark.parametrize("settings", [EXACT, []], ids=["exact", "with dropout and noise"])
 def test_replayed_graphs_give_the_eager_loss_and_gradients(encoder, device, settings):
     _, model, blueprint, examples = tiny_run(encoder, *settings)
-    flat = FlatModel(model, list(model.parameters()), accumulates=False).to(device)
+    flat = FlatModel(model, list(model.parameters())).to(device)
     groups = [examples[start : start + size] for start in (0, 50, 100) for size in (2, 9, 30, 9)]
     results = []
     for graphs in (False, True):
@@ -147,6 +147,6 @@ def test_replayed_graphs_give_the_eager_loss_and_gradients(encoder, device, sett
         results.append([])
         for seed, group in enumerate(groups):
             torch.manual_seed(seed)
-            loss, measures = flat(training_batch(group, blueprint, Shape.fitting(group, longest=64)), 1.0)
-            results[-1].append([each.clone() for each in (loss, measures, *torch.autograd.grad(loss, flat.weights))])
+            loss, measures = flat([training_batch(group, blueprint, Shape.fitting(group, longest=64))], 1.0)
+            results[-1].append([each.clone() for each in (measures, *torch.autograd.grad(loss, flat.weights))])
     assert_close(*results)

@@ -19,7 +19,7 @@ from slgan_mt.training.ranks import Ranks
 
 from launch import deepspeed, finish
 from ranks_main import VARIANTS, train
-from tiny import SAMPLE, draw_epoch, training_batch
+from tiny import SAMPLE, training_batch
 
 BATCH = 4
 
@@ -67,7 +67,7 @@ def test_one_rank_equals_plain_pytorch(settings, one_rank, device):
         groups.append(
             {"params": parameter, "lr": rate, "weight_decay": 0.1 * (parameter.ndim > 1 and ".crf." not in name)}
         )
-    optimizer, order = torch.optim.AdamW(groups, eps=1e-6), draw_epoch(examples, 1, 0, 0)
+    optimizer, order = torch.optim.AdamW(groups, eps=1e-6), examples.take(examples.draw(1, 0, 0))
     batches = [order[start : start + BATCH] for start in range(0, len(order), BATCH)]
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_factor(step, len(batches), 0.1))
     norms = []

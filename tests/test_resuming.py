@@ -26,7 +26,7 @@ from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.run import train
 from slgan_mt.training.trainer import Trainer
 
-from forked import Launch, limit_files, stop_at, wait_for
+from forked import Launch, limit_files, poison, stop_at, wait_for
 from launch import ROOT, finish, free_port, start
 from tiny import EXACT, FEW, tiny_settings
 
@@ -210,6 +210,24 @@ def test_when_a_rank_dies_the_others_say_which(brief, tmp_path, victim):
     assert statuses.pop(victim) == -signal.SIGKILL and statuses == [2, 2]
     for log in logs[:victim] + logs[victim + 1 :]:
         assert f"Error: Rank {victim} on " in log and "has died" in log and "Traceback" not in log
+
+
+def poison_then_stop(rank):
+    poison("pos", [1], rank, victim=1)
+    stop_at(2, rank)
+
+
+@pytest.mark.parametrize("ds_config", ["zero2.json", "zero3.json"])
+def test_a_step_that_is_not_finite_on_one_rank_is_skipped_on_all(brief, tmp_path, ds_config):
+    launch = Launch(2, "--ds_config", ds_config, *brief, f"output={tmp_path}", prepare=poison_then_stop)
+    assert launch.end()[0] == [143, 143]
+    for name in ("weights", "exp_avg", "exp_avg_sq"):
+        before, after = (load_file(tmp_path / f"checkpoints/step-{step}/{name}.safetensors") for step in (1, 2))
+        assert_close(after, before, rtol=0, atol=0)
+    assert run(tmp_path, *brief)["skipped_steps"] == 1
+    curves = outcome(tmp_path)["curves"]
+    assert [value for _, value in curves["skipped_steps/total"]] == [0, 1, 1, 1, 1, 1]
+    assert [step for step, _ in curves["crf_loss/total"]] == [1, 3, 4, 5, 6]
 
 
 def test_the_last_few_checkpoints_are_kept(halfway):

@@ -101,8 +101,7 @@ def test_the_prediction_may_have_its_own_column_and_encoding(tmp_path, monkeypat
         (tmp_path / encoding).write_text("杭 B-X B-X\n州 B-X O\n去 O O\n", encoding=encoding)
     for files in ("utf-8 utf-8", "gbk utf-8 --encoding gbk --predicted-encoding utf-8"):
         assert json.loads(run(f"{files} --predicted-column 3").stdout)["recall"] == 0.5
-    assert "against itself" in str(run("utf-8 utf-8").exception)
-    assert "only --kind ws" in str(run("utf-8 gbk --train utf-8").exception)
+    assert "against itself" in run("utf-8 utf-8").stderr
 
 
 def test_gold_without_labels_is_refused(compare):

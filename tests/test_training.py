@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -27,7 +26,7 @@ from slgan_mt.training.optimizer import lr_factor
 from slgan_mt.training.run import train
 from slgan_mt.training.trainer import Trainer
 
-from forked import Launch, stop_at
+from forked import poison
 from launch import finish, start
 from tiny import FEW, SAMPLE, tiny_settings, write_encoder
 
@@ -223,42 +222,6 @@ def test_half_precision_follows_fp32_and_saves_fp32(run, tmp_path, precision, ds
     assert curves[1] == pytest.approx(curves[0], rel=0.03) and curves[1] != curves[0]
     transitions = load_file(tmp_path / precision / "model/model.safetensors")["heads.0.crf.transitions"]
     assert transitions.dtype == torch.float32 and not torch.equal(transitions, transitions.bfloat16().float())
-
-
-def poison(task, steps, rank=0, victim=0, gradient_only=False):
-    """Make a task's loss, or only its gradient, not finite in these steps on the rank `victim`."""
-    step = Trainer.step
-
-    def spoil(module, inputs, output):
-        if gradient_only:
-            output.register_hook(lambda gradient: gradient * torch.inf)
-        return output if gradient_only else output * torch.nan
-
-    def poisoned(trainer, batch):
-        layer = trainer.engine.model.generator.by_task[task].output
-        with layer.register_forward_hook(spoil) if trainer.progress.step in steps and rank == victim else nullcontext():
-            step(trainer, batch)
-
-    Trainer.step = poisoned
-
-
-@pytest.mark.parametrize("ds_config", ["zero2.json", "zero3.json"])
-def test_a_step_that_is_not_finite_on_one_rank_is_skipped_on_all(encoder, tmp_path, ds_config):
-    settings = ["--ds_config", ds_config, *tiny_settings(encoder), *FEW, "train.epochs=1", f"output={tmp_path}"]
-    settings += ["train.batch_size=10", "train.checkpoint_steps=1"]
-    assert Launch(2, *settings, prepare=poison_then_stop).end()[0] == [143, 143]
-    for name in ("weights", "exp_avg"):
-        first, second, third = (load_file(tmp_path / f"checkpoints/step-{n}/{name}.safetensors") for n in (1, 2, 3))
-        assert_close(second, first, rtol=0, atol=0)
-        assert all(each.isfinite().all() and not each.equal(second[key]) for key, each in third.items())
-    log = events(tmp_path)
-    assert [event.value for event in log.Scalars("skipped_steps/total")] == [0, 1, 1]
-    assert [event.step for event in log.Scalars("crf_loss/total")] == [1, 3]
-
-
-def poison_then_stop(rank):
-    poison("pos", [1], rank, victim=1)
-    stop_at(3, rank)
 
 
 @pytest.mark.parametrize(("ds_config", "gradient_only"), [("zero2.json", True), ("zero2_offload.json", False)])

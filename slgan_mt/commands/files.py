@@ -36,13 +36,11 @@ def score(
     """Score one labelled file against another."""
     from slgan_mt.scoring import score_files
 
-    if train and kind != "ws":
-        raise InputError("--train gives R_oov, which only --kind ws has. Leave it out.")
     answers = Source(gold, kind, **{"join": "", **reading})  # whitespace is not compared
     column = as_column(predicted_column) if predicted_column else answers.column
     guesses = replace(answers, path=predicted, column=column, encoding=predicted_encoding or answers.encoding)
     if guesses == answers and column:
-        raise InputError(f"Column {column} would be scored against itself. Name the other with --predicted-column.")
+        report.warn([f"Column {column} is scored against itself. Name the other with --predicted-column."])
     words = Source(train, kind, encoding=answers.encoding) if train else None
     report.scores(score_files(answers, guesses, words, on_read=_show), as_json)
 

@@ -33,10 +33,11 @@ class Reading(NamedTuple):
     def at_fault(self, tasks: Sequence[str], owners: Sequence[str]) -> list[list[str]]:
         """For each skipped step, the tasks whose loss was not finite, or else whose gradient, or else all."""
         losses, norms = ~np.isfinite(self.measures).all(2), ~np.isfinite(self.squared_norms)
-        return [
-            [] if taken else [*compress(tasks, loss)] or [*set(compress(owners, norm)) & set(tasks)] or [*tasks]
-            for taken, loss, norm in zip(self.taken.tolist(), losses, norms, strict=True)
-        ]
+        faults: list[list[str]] = [[] for _ in losses]
+        for step in np.flatnonzero(~self.taken):
+            by_gradient = set(compress(owners, norms[step])).intersection(tasks)
+            faults[step] = list(compress(tasks, losses[step])) or list(by_gradient or tasks)
+        return faults
 
 
 class Meter:
