@@ -99,8 +99,11 @@ def test_adamw(device, divisor):
 
 @pytest.mark.parametrize("fusion", ["aligned", "paper"])
 def test_the_whole_fast_path_gives_the_plain_loss_and_gradients(encoder, device, use_kernels, fusion):
-    _, model, blueprint, examples = tiny_run(encoder, *EXACT, f"gan.fusion={fusion}", "window=16")
-    examples, model = examples[:3], model.to(device)
+    _, model, blueprint, examples = tiny_run(encoder, *EXACT, f"gan.fusion={fusion}", "window=12")
+    # Interpreted kernels are slow. The last of these short sentences still takes several windows.
+    examples = sorted(examples, key=lambda example: len(example.pieces.ids))
+    examples = [*examples[:2], next(example for example in examples if len(example.pieces.windows) > 1)]
+    model.to(device)
     del examples[0].targets[0]
     for example in examples:
         del example.targets[2]

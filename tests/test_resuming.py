@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -176,7 +177,8 @@ def test_a_signal_to_the_launcher_saves_and_leaves_no_orphan(encoder, tmp_path, 
     count, folder = 1 if send is os.killpg else 2, tmp_path / "run"
     flags = [f"--num_accelerators={count}", f"--master_port={free_port()}", "--"]
     settings = [*tiny_settings(encoder), f"output={folder}", "train.epochs=9999", "train.patience=9999"]
-    launcher = start(tmp_path / "launcher.sh", *flags, *settings, DS_ACCELERATOR="cpu", LOCAL_SIZE=str(count))
+    command = ["env", "--default-signal=INT", tmp_path / "launcher.sh"]  # a background job inherits it ignored
+    launcher = start(*command, *flags, *settings, DS_ACCELERATOR="cpu", LOCAL_SIZE=str(count))
     try:
         assert wait_for((folder / "tensorboard").exists, lambda: launcher.poll() is None), launcher.stdout.read()
         family = psutil.Process(launcher.pid).children(recursive=True)
@@ -184,7 +186,8 @@ def test_a_signal_to_the_launcher_saves_and_leaves_no_orphan(encoder, tmp_path, 
         assert launcher.wait(60) == 128 + number
         assert len(family) >= 2 + count and not any(member.is_running() for member in family)
     except BaseException:
-        os.killpg(launcher.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(launcher.pid, signal.SIGKILL)
         raise
     output = launcher.stdout.read()
     assert f"checkpoint at step {steps_saved(folder)[0]}." in output and "Traceback" not in output

@@ -32,7 +32,7 @@ class Reading(NamedTuple):
 
     def at_fault(self, tasks: Sequence[str], owners: Sequence[str]) -> list[list[str]]:
         """For each skipped step, the tasks whose loss was not finite, or else whose gradient, or else all."""
-        losses, norms = ~np.isfinite(self.measures).all(2), ~np.isfinite(self.squared_norms)
+        losses, norms = ~np.isfinite(np.abs(self.measures).max(2)), ~np.isfinite(self.squared_norms)
         faults: list[list[str]] = [[] for _ in losses]
         for step in np.flatnonzero(~self.taken):
             by_gradient = set(compress(owners, norms[step])).intersection(tasks)
