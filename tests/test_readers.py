@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import slgan_mt
 from slgan_mt.data.readers import Reader, read
 from slgan_mt.data.sentence import WORD, Sentence, Source, Span
+from slgan_mt.data.writers import Labelled, write
 from slgan_mt.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -70,6 +71,9 @@ PEOPLES_DAILY = "19980101-01-001-001/m  [中央/n  电台/n]nt  [/w  好/a  ]/w 
         (THREE_COLUMNS, "ws", ["我|去|杭州|西湖", "下雨|了"]),
         (THREE_COLUMNS, "pos", ["我/PRON|去/VERB|杭州/PROPN|西湖/PROPN", "下雨/VERB|了/PART"]),
         (THREE_COLUMNS, "ner", ["杭州西湖/LOC", ""]),
+        ("为{wei4}/p ［中央/n 电台/n］nt {/w a{b1}/x\n", "pos", ["为/p|中央/n|电台/n|{/w|a{b1}/x"]),
+        ('"我们 , 来"\r\n""" 好 """\r\n" 好 , 来 "\r\n', "ws", ["我们|,|来", '"|好|"', '"|好|,|来|"']),
+        ('"我们/r ,/w 来/v"\n', "pos", ["我们/r|,/w|来/v"]),
         (UNIVERSAL_NER, "ws", ["去|New|York"]),
         (UNIVERSAL_NER, "ner", ["New York/LOC"]),
         (CONLL_2003, "pos", ["EU/NNP|says/VBZ|#/#", "Ann/NNP"]),
@@ -489,8 +493,8 @@ def test_every_format_gives_the_same_words_and_tags(sentences):
         lambda words: " ".join(map("/".join, words)),
         lambda words: " ".join(map("_".join, words)),
     ]
-    for write in writers:
-        assert shown("\n".join(map(write, sentences)), "pos") == ["|".join(map("/".join, s)) for s in sentences]
+    for as_line in writers:
+        assert shown("\n".join(map(as_line, sentences)), "pos") == ["|".join(map("/".join, s)) for s in sentences]
 
 
 pieces = ["\n", "\n", "\t", " ", "\u3000", "山", "1", "0", "#", "_", "/", "O", "B", "E-X", "# text = ", word(1, " ")]
@@ -515,3 +519,8 @@ def test_any_file_gives_sound_sentences_or_an_input_error(content, kind, file_fo
         edges = [edge for span in spans or () for edge in span[:2]]
         assert edges == sorted(edges)
         assert all(text[start:end] == text[start:end].strip() != "" for start, end, *_ in (*tokens, *(spans or ())))
+
+
+def test_a_written_line_keeps_quotes_that_look_like_a_spreadsheets():
+    record = Labelled('"a,b"', [Span(0, 2, WORD), Span(2, 3, WORD), Span(3, 5, WORD)], [])
+    assert shown("".join(write([record], "segmented", {"ws"})), "ws") == ['"a|,|b"']

@@ -46,7 +46,8 @@ def writer(to: Target, kinds: Collection[Kind], scheme: Scheme | None = None) ->
             return f"# sent_id = {number}\n" + _conllu(record, kinds, scheme)
         if to == "conll":
             return _columns(record, kinds, scheme)
-        return " ".join(_words(record) if to == "segmented" else _tagged_words(record, to, kinds, scheme)) + "\n"
+        words = " ".join(_words(record) if to == "segmented" else _tagged_words(record, to, kinds, scheme))
+        return " " * needed_quotes(words) + words + "\n"  # or its own quotes would be read as a spreadsheet's
 
     return lines
 

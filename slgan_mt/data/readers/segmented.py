@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from itertools import chain, compress, islice
 
 from slgan_mt.data.readers.corpus import Record, error_at, first_tokens, share, take_sample
+from slgan_mt.data.readers.spreadsheet import needed_quotes, unquoted
 from slgan_mt.data.sentence import UNKNOWN, Format, Source
 from slgan_mt.errors import InputError
 
@@ -15,13 +16,14 @@ MANY_WORDS = 50
 REMEMBERED_WORDS = 2**16
 LONG_LINE = 5  # so many words do not all look tagged by chance
 # The last mark counts, so that `1/2/m` and `//w` keep theirs. People's Daily closes a group after a tag: `b/n]nt`.
-TAGGED_WORD = r"(?P<word>.+?){0}(?P<tag>[^\d\]/_][^\]/{0}]*|_)(?P<group_end>\]/?[A-Za-z]*)?"
+TAGGED_WORD = r"(?P<word>.+?){0}(?P<tag>[^\d\]］/_][^\]］/{0}]*|_)(?P<group_end>[\]］]/?[A-Za-z]*)?"
 MARKS: dict[Format, str] = {"word_tag": "_", "word/tag": "/"}
 TAGGED_WORDS = {name: re.compile(TAGGED_WORD.format(mark)) for name, mark in MARKS.items()}
 SIMPLY_TAGGED = {
     name: re.compile(rf"\s*+(?:[^\s{mark}]++{mark}[A-Za-z]++(?:\s++|$))++") for name, mark in MARKS.items()
 }
 LINE_ID = re.compile(r"\s*\d{8}-\d\d-\d{3}-\d{3}(/m)?(?!\S)")  # People's Daily: date, page, article, paragraph
+READING = re.compile(r"(?<=[\u4e00-\u9fff])\{[a-z]+[1-5]\}(?=/)")  # People's Daily: `为{wei4}/p`
 MARKUP = re.compile(r"\s*</\w+>\s*")  # the Penn Chinese Treebank's </S>
 # What would pass for words, and what it is.
 NOT_WORDS = {
@@ -62,7 +64,7 @@ def read_segmented(head: list[str], lines: Iterable[str], source: Source) -> Ite
 
 
 def _first_words(lines: Iterable[str]) -> list[str]:
-    return list(islice((word for line in lines for word in line.split()), SAMPLE_WORDS))
+    return list(islice((word for line in lines for word in _as_typed(line).split()), SAMPLE_WORDS))
 
 
 def _check_words(head: list[str], source: Source) -> None:
@@ -78,6 +80,7 @@ def _check_words(head: list[str], source: Source) -> None:
 def _records(lines: Iterable[str], name: Format, source: Source) -> Iterator[Record]:
     split = lru_cache(REMEMBERED_WORDS)(partial(_split, TAGGED_WORDS[name])) if name in MARKS else None
     for number, line in enumerate(lines, 1):
+        line = _as_typed(line)
         if line_id := LINE_ID.match(line):
             line = line[line_id.end() :]
         if split and SIMPLY_TAGGED[name].fullmatch(line):  # most lines, which need no look at each word
@@ -90,6 +93,13 @@ def _records(lines: Iterable[str], name: Format, source: Source) -> Iterator[Rec
             raise error_at(source.path, number, f"these words have tags and most others have none; {advice}")
         elif words:
             yield Record([number] * len(words), words, {})
+
+
+def _as_typed(line: str) -> str:
+    """Without readings, and without a spreadsheet's quotes, which unlike the text's own touch the words inside."""
+    if line.startswith('"') and needed_quotes(line) and not (line[1].isspace() or line[-2].isspace()):
+        line = unquoted(line)
+    return READING.sub("", line) if "{" in line else line
 
 
 def _looks_tagged(words: list[str]) -> bool:
@@ -113,7 +123,7 @@ def _tagged_record(words: list[str], parts: list[tuple[str, ...]], line: int, so
     tokens, tags, group_ends = cells[::3], cells[1::3], cells[2::3]
     group_start = None
     for index, token in enumerate(tokens if any(group_ends) else ()):
-        if token[0] == "[" and len(token) > 1:
+        if token[0] in "[［" and len(token) > 1:
             group_start = index
         if group_ends[index] and group_start is not None:  # a bracket that no group closes belongs to its word
             tokens[group_start] = tokens[group_start][1:]
