@@ -14,7 +14,7 @@ from slgan_mt.data.writers import replacing
 from slgan_mt.errors import InputError
 from slgan_mt.search.settings import Settings, arguments, without_tests
 from slgan_mt.search.tables import as_csv
-from slgan_mt.training.folder import RunFolder
+from slgan_mt.training.folder import RunFolder, remove
 
 FORMAT_VERSION = 1
 Status = Literal["unfinished", "finished", "stopped", "failed"]
@@ -72,7 +72,7 @@ class Ledger:
     def begin(self) -> None:
         """Call once the inputs have been checked. This is where `overwrite` discards."""
         for path in self._entries if self._discards else ():
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            remove(path)
         self.save()
 
     def add(self, settings: Settings) -> Trial:

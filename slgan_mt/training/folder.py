@@ -83,7 +83,7 @@ class RunFolder:
             checkpoint = self._own_checkpoint() if self.config.overwrite else self.checkpoints.last_intact()
             if checkpoint is None:
                 for path in self._results:
-                    _remove(path)
+                    remove(path)
             else:  # first, since the disk may be full
                 self.checkpoints.discard_draft()
                 self.checkpoints.prune(checkpoint.path, self.config.train.keep_checkpoints)
@@ -100,7 +100,7 @@ class RunFolder:
             _write(self._metrics, json.dumps(metrics, ensure_ascii=False, indent=2))
             flush(*self.model.iterdir(), self.model, self._metrics, self.path)
             for path in self.checkpoints.path.iterdir():
-                _remove(path)
+                remove(path)
 
     def release(self) -> None:
         if self._lock:
@@ -168,7 +168,7 @@ def _write(path: Path, text: str) -> None:
         file.write(text)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
