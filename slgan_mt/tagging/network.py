@@ -17,7 +17,7 @@ from slgan_mt.model.encoder import described_encoder
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.hardware import to_device
 from slgan_mt.model.verification import Outcomes
-from slgan_mt.tagging.store import Blueprint
+from slgan_mt.tagging.store import Blueprint, Graph
 
 
 def token_budget(device: torch.device) -> int:
@@ -63,7 +63,7 @@ class Network:
         self._sizes = [len(tags) for tags in blueprint.tasks.values()]
         self.generator = Generator(described_encoder(blueprint.encoder), blueprint.tasks).eval()
         self._heads = self.generator.by_task
-        self._forward = _onnx_forward(blueprint.graph.onnx) if blueprint.graph else self._torch_forward
+        self._forward = _onnx_forward(blueprint.graph) if blueprint.graph else self._torch_forward
         if blueprint.graph:
             del self.generator.encoder
             for head in self._heads.values():
@@ -121,7 +121,7 @@ class Network:
         return torch.cat([head.output(head.hidden(features).relu()) for head in self._heads.values()], dim=1).float()
 
 
-def _onnx_forward(graph: bytes) -> Callable[[Batch[Ints]], Tensor]:
+def _onnx_forward(graph: Graph) -> Callable[[Batch[Ints]], Tensor]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its official builds report to Microsoft
     import onnxruntime
 
@@ -129,7 +129,7 @@ def _onnx_forward(graph: bytes) -> Callable[[Batch[Ints]], Tensor]:
     options.intra_op_num_threads = torch.get_num_threads()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # the CRFs need the cores next
     try:
-        session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(graph.file or graph.onnx, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors have no narrower base
         raise InputError(f"Cannot load the model's ONNX graph: {error}") from None
 

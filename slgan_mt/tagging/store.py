@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from hashlib import blake2b
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +51,13 @@ class Graph(NamedTuple):
     """An exported model's encoder and heads. Its only other weights are its CRFs'."""
 
     precision: str
-    onnx: bytes
+    onnx: bytes | mmap
+    file: Path | None = None  # from which ONNX Runtime starts sooner, and in half the memory
+
+    @staticmethod
+    def open(precision: str, path: Path) -> "Graph":
+        with path.open("rb") as file:
+            return Graph(precision, mmap(file.fileno(), 0, access=ACCESS_READ), path)
 
 
 @dataclass
@@ -125,7 +132,7 @@ def load_model(model: str | Path) -> tuple[Blueprint, Weights]:
             {name: task["reading"] for name, task in tasks.items()},
             description.get("temperatures", {}),
             _card(folder) or BARE_CARD,
-            Graph(precision, file(_GRAPH).read_bytes()) if precision else None,
+            Graph.open(precision, file(_GRAPH)) if precision else None,
         )
         return blueprint, load_file(file(_CRF if precision else _WEIGHTS))
     except KeyError as error:
