@@ -8,11 +8,11 @@ import time
 import typer
 
 from slgan_mt import report
-from slgan_mt.commands import checking, files, recipes, search, tagging, training
+from slgan_mt.commands import auditing, checking, files, recipes, search, tagging, training
 from slgan_mt.errors import InputError, RankLostError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (training, tagging, checking, files, recipes, search):
+for commands in (training, tagging, checking, auditing, files, recipes, search):
     app.add_typer(commands.app)
 
 

@@ -31,23 +31,30 @@ def within(default: float | None, low: float, high: float = math.inf) -> Any:
 @dataclass
 class GanConfig:
     enabled: bool = True
-    lambda_: float = within(1.0, 0)
+    lambda_: float = within(0.1, 0)
     tau: float = within(0.5, 0.01)
     alpha: float = within(0.1, 0)
     middle_size: int = within(200, 1, 512)
     layers: int = within(3, 1)
     fusion: Literal["aligned", "paper"] = "aligned"
 
+    @property
+    def path_noise(self) -> float:
+        """Under which the paths of the discriminator's second stream are drawn. At 0 that stream is gold."""
+        return 2 * self.alpha if self.enabled and self.fusion == "aligned" else 0.0
+
 
 @dataclass
 class TrainConfig:
     epochs: int = within(10, 1)
     patience: int = within(3, 1)
-    batch_size: int = within(32, 1)
+    batch_size: int = within(16, 1)
     accumulation: int = within(1, 1)
     micro_batch_tokens: int | None = within(None, 8)
     temperature: float = within(1.0, 0.1)
     dev_share: float = within(0.1, 0.001, 0.5)
+    fold: int | None = within(None, 1)
+    folds: int = within(5, 2, 100)
     lr: float = within(5e-5, 0, 1)
     head_lr: float = within(1e-3, 0, 1)
     crf_lr: float = within(2e-2, 0, 1)
@@ -214,6 +221,8 @@ def _checked(*layers: Any) -> RunConfig:
     if not config.tasks:
         raise InputError("No task is set. Add one, such as tasks.ner.kind=ner tasks.ner.train=FILE.")
     _check_ranges(config, "")
+    if (config.train.fold or 0) > config.train.folds:
+        raise InputError(f"train.fold={config.train.fold} is beyond train.folds={config.train.folds}.")
     for name, task in config.tasks.items():
         _check_ranges(task, f"tasks.{name}.")
         if task.kind == "ws" and config.unit == "word":

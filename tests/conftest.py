@@ -15,6 +15,7 @@ os.environ["HF_DATASETS_CACHE"] = _cache.name
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
+from slgan_mt.cli import main  # noqa: E402
 from slgan_mt.model import hardware  # noqa: E402
 
 from corpora import corpora  # noqa: E402, F401
@@ -46,6 +47,20 @@ def trained(tmp_path_factory, encoder):
     settings += [f"tasks.ner.test.{name}={SAMPLE / name}.conll" for name in ("test", "dev")]
     output = finish(deepspeed(1, "slgan_mt/train.py", "--ds_config", "ds_configs/zero2.json", *settings))
     return namedtuple("Trained", "folder output settings")(folder, output, settings)
+
+
+@pytest.fixture
+def slgan(capsys):
+    """A command's standard output, or after a refusal its standard error."""
+
+    def call(*arguments, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        output, errors = capsys.readouterr()
+        assert stop.value.code == status, errors
+        return errors if status else output
+
+    return call
 
 
 @pytest.fixture

@@ -27,7 +27,10 @@ def test_one_backward_pass_gives_equations_5_and_6(encoder, fusion, lambda_):
     crf = out = truth = 0
     for weight, head, judge, task in zip((1, 2, 1), model.generator.heads, model.judges, batch.tasks, strict=True):
         logits, losses, path = head(features, task)
-        verdicts, wrong = judge(judge_features, logits, task), (path != task.codes[1]).long()
+        verdicts, wrong = (
+            judge(judge_features, judge.streams(logits, task.codes[1]), task),
+            (path != task.codes[1]).long(),
+        )
         crf += weight * losses.sum() / len(path)
         out += weight * F.cross_entropy(verdicts[:, 0], wrong)
         truth += weight * F.cross_entropy(verdicts[:, 1], torch.zeros_like(wrong))
@@ -89,5 +92,29 @@ def test_only_aligned_fusion_can_tell_where_a_tag_stands(encoder, fusion, sees_o
     _, model, blueprint, examples = tiny_run(encoder, *EXACT, f"gan.fusion={fusion}")
     batch = to_device(training_batch(examples[:1], blueprint), CPU)
     features, logits = model.judge_encoder(batch), 3 * torch.randn(len(batch.tasks[0].rows), 4)
-    straight, reversed_ = (model.judges[0](features, each, batch.tasks[0]) for each in (logits, logits.flip(0)))
+    judge, task = model.judges[0], batch.tasks[0]
+    straight, reversed_ = (
+        judge(features, judge.streams(each, task.codes[1]), task) for each in (logits, logits.flip(0))
+    )
     assert torch.allclose(straight, reversed_, atol=1e-5) != sees_order
+
+
+def test_only_aligned_fusion_with_noise_is_shown_wrong_paths_and_must_call_them_wrong(encoder, monkeypatch):
+    def second_paths(certainty, *settings):
+        _, model, blueprint, examples = tiny_run(encoder, *settings)
+        batch = to_device(training_batch(examples[:60], blueprint), CPU)
+        tags, task = blueprint.tasks["pos"], batch.tasks[1]
+        path = model._second_path(1, task, certainty * F.one_hot(task.codes[1], len(tags)))
+        assert tags.legal()[path[:-1], path[1:]].all()
+        return model, batch, path, (path != task.codes[1]).float().mean().item()
+
+    assert second_paths(9.0, "gan.fusion=paper")[-1] == second_paths(9.0, "gan.alpha=0")[-1] == 0
+    model, batch, path, share = second_paths(9.0)
+    assert 0.05 < share < 0.5 and second_paths(90.0)[-1] == pytest.approx(share, abs=0.02)
+
+    # A discriminator that is sure that all is right pays for just the wrong tags.
+    monkeypatch.setattr(model, "_second_path", lambda index, task, logits: path if index == 1 else task.codes[1])
+    for judge in model.judges:
+        judge.classifier[-1].weight.data.zero_()
+        judge.classifier[-1].bias.data = torch.tensor([50.0, 0])
+    assert_close(model(batch)[1][:, 2], torch.tensor([0, 50 * share, 0]))

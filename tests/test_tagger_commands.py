@@ -8,7 +8,6 @@ import conllu
 import pytest
 
 from slgan_mt import Tagger
-from slgan_mt.cli import main
 from slgan_mt.config import as_yaml, load_config
 from slgan_mt.data.readers import read
 from slgan_mt.data.sentence import WORD, Sentence, Source, Span
@@ -20,20 +19,6 @@ from tiny import SAMPLE
 MARKUP = '</p><script>alert(1)</script><img src=x onerror="y">{{ 7 * 7 }}&amp;'
 TEXTS = [*HARD_TEXTS, MARKUP, "# text = a\u2028b\x85c\td"]
 PRINTABLE = [text for text in TEXTS if "\ud83d" not in text]
-
-
-@pytest.fixture
-def slgan(capsys):
-    """Standard output, or after a refusal standard error."""
-
-    def call(*arguments, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        output, errors = capsys.readouterr()
-        assert stop.value.code == status, errors
-        return errors if status else output
-
-    return call
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,6 +10,7 @@ from typer import Argument, Option, Typer
 
 from slgan_mt import report
 from slgan_mt.commands.options import AsJson, Encoding, Reading, reading_options
+from slgan_mt.commands.output import check_output, write
 from slgan_mt.config import Precision, load_config
 from slgan_mt.data.sentence import Source
 from slgan_mt.errors import InputError
@@ -43,14 +43,14 @@ def predict(
 ) -> None:
     """Tag raw text."""
     file = None if file == Path("-") else file
-    _check_output(output, file, dictionary)
+    check_output(output, file, dictionary)
     tagger = _load(model, device, precision).using(task or (), dictionary or ())
     from slgan_mt.tagging import prediction
 
     texts = prediction.read_texts(file, encoding, words, tagger.blueprint.unit)
     typed = not file and sys.stdin.isatty()
     results = (tagger([text])[0] for text in texts) if typed else tagger.stream(texts)
-    _write(prediction.written(results, to or prediction.format_of(output), tagger, words), output)
+    write(prediction.written(results, to or prediction.format_of(output), tagger, words), output)
 
 
 @app.command()
@@ -66,7 +66,7 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Score a model on a labelled file, which is read as the task's training files were unless told otherwise."""
-    _check_output(html, file)
+    check_output(html, file)
     tagger = _load(model, device, precision)
     from slgan_mt.tagging import mistakes
     from slgan_mt.tagging.calibration import calibration_error
@@ -90,7 +90,7 @@ def evaluate(
     if html:
         drawn = mistakes.drawn(test_set.sentences, predicted, outcome.probabilities[task], kind)
         notes = [f"F1: {100 * result['f1']:.2f}", *notes, "Red marks a span that the other line lacks."]
-        _write(page(f"Mistakes of {task} on {file.name}", drawn, notes), html)
+        write(page(f"Mistakes of {task} on {file.name}", drawn, notes), html)
 
 
 @app.command()
@@ -150,17 +150,3 @@ def _run_dev_sets(model: Path, blueprint: "Blueprint") -> dict[str, "TestSet"]:
         report.warn([f"The change in F1 is not measured. Name dev files with --dev TASK=FILE. ({error})"])
         return {}
     return {name: TestSet(name, task.dev) for name, task in tasks.items() if name in blueprint.tasks}
-
-
-def _check_output(output: Path | None, *inputs: Path | None) -> None:
-    if output and output.is_file() and any(each and each.exists() and output.samefile(each) for each in inputs):
-        raise InputError(f"{output} is also an input, and would be lost. Choose another output.")
-
-
-def _write(pieces: Iterable[str], output: Path | None) -> None:
-    from slgan_mt.data.writers import replacing
-
-    with replacing(output) if output else nullcontext(sys.stdout) as file:
-        # A lone surrogate becomes its escape, which is how JSON writes one.
-        file.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=not output)  # type: ignore[union-attr]
-        file.writelines(pieces)

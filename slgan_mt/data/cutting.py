@@ -22,7 +22,7 @@ def cut_to_fit(example: Example, tag_sets: Sequence[TagSet], budget: int) -> Ite
         if len(rows[units]):
             pieces = Pieces(own, [window] * (len(own) // window), rows[units] - start)
             targets = {view: _part(target, units, tag_sets[view]) for view, target in example.targets.items()}
-            yield Example(example.units, pieces, targets)
+            yield Example(example.units.part(units), pieces, targets)
 
 
 def _part(target: Target, units: slice, tags: TagSet) -> Target:

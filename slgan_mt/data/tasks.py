@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slgan_mt.config import RunConfig
 from slgan_mt.data.checks import Split, data_warnings
+from slgan_mt.data.ragged import Ints
 from slgan_mt.data.read_ahead import reading_ahead
 from slgan_mt.data.readers import Corpus
 from slgan_mt.data.sentence import Source
@@ -26,13 +27,13 @@ class Task:
 
 
 def read_labelled(source: Source) -> Corpus:
-    sentences = _labelled(source)
+    sentences = labelled_sentences(source)
     return Corpus(list(sentences), sentences.notes)
 
 
 def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
     """The tasks by name, and warnings."""
-    read = cache(_labelled)
+    read = cache(labelled_sentences)
 
     def labelled(name: str, path: str) -> Sentences:
         return read(config.tasks[name].source(path, config.unit))
@@ -50,10 +51,12 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
     for name, task in config.tasks.items():
         whole = wholes[name]
         train = whole.where(~whole.among(unseen))
+        if config.train.fold:
+            train = train.where(folds_of(train, config.train.folds) != config.train.fold)
         dev = labelled(name, task.dev) if task.dev else whole.where(whole.among(held_out[name]))
         tags = TagSet(task.kind, config.unit, train.labels)
         if not tags.labels:
-            cause = "once its dev share is held out" if whole.labels else "at all. Check its kind and column"
+            cause = "once its dev share or fold is held out" if whole.labels else "at all. Check its kind and column"
             raise InputError(f"{task.train} leaves the task {name} no span to learn from {cause}.")
         if len(tags) > MAX_TAGS:
             raise InputError(
@@ -75,10 +78,15 @@ def splits_of(tasks: dict[str, Task]) -> list[Split]:
     return splits
 
 
-def _labelled(source: Source) -> Sentences:
+def labelled_sentences(source: Source) -> Sentences:
     if not (sentences := store(source).labelled()):
         raise InputError(f"{source.path} has no sentence labelled for {source.kind}. Check the kind and the column.")
     return sentences
+
+
+def folds_of(sentences: Sentences, folds: int) -> Ints:
+    """From 1. A text lies in the same fold in every file and task."""
+    return (sentences.column("text_hash") % folds).astype(np.int64) + 1
 
 
 def _hold_out(sentences: Sentences, share: float, seed: int) -> NDArray[np.uint64]:

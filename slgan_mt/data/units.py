@@ -40,6 +40,9 @@ class Units(NamedTuple):
     def texts(self) -> list[str]:
         return slices(self.text, self.starts, self.ends)
 
+    def part(self, units: slice) -> "Units":
+        return Units(self.text, self.starts[units], self.ends[units])
+
     @property
     def after_space(self) -> NDArray[np.bool_]:
         """Whether each unit follows whitespace or opens the text."""

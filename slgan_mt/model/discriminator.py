@@ -19,19 +19,19 @@ class JudgeHead(nn.Module):
         aligned = [nn.Linear(3 * middle, middle), nn.ReLU()] if gan.fusion == "aligned" else []
         self.classifier = nn.Sequential(*aligned, nn.Linear(middle, 2))
 
-    def forward(self, features: Tensor, logits: Tensor, task: TaskBatch[Tensor]) -> Tensor:
-        """Logits [units, 2, 2]: for the generator's stream and the gold one, of right and of wrong."""
-        labels = self.labels(self.streams(logits, task.codes[1]).to(features.dtype))
+    def forward(self, features: Tensor, streams: Tensor, task: TaskBatch[Tensor]) -> Tensor:
+        """For each tag of the streams [units, streams, tags], logits [units, streams, 2] of right and of wrong."""
+        labels = self.labels(streams.to(features.dtype))
         text = self.text(features.index_select(0, task.rows))[:, None].expand_as(labels)
         fused = attend(torch.stack([text, labels, labels], dim=1), task.sentences)  # each stream is one head
         if self.gan.fusion == "aligned":
             fused = torch.cat([fused, text, labels], dim=-1)
         return self.classifier(fused).float()
 
-    def streams(self, logits: Tensor, gold: Tensor) -> Tensor:
-        """[units, 2, tags]: the generator's labels and the gold ones."""
+    def streams(self, logits: Tensor, path: Tensor) -> Tensor:
+        """[units, 2, tags]: the generator's labels, and those of a path."""
         tags = logits.shape[1]
-        one_hot = (gold[:, None] == torch.arange(tags, device=gold.device)).float()
+        one_hot = (path[:, None] == torch.arange(tags, device=path.device)).float()
         if self.gan.fusion == "paper":
             return torch.stack([logits, self._smoothed(one_hot)], dim=1)
         smoothed = self._smoothed(torch.stack([logits.softmax(-1), one_hot], dim=1))
@@ -40,5 +40,8 @@ class JudgeHead(nn.Module):
 
     def _smoothed(self, distribution: Tensor) -> Tensor:
         """Equation 2."""
-        log_exponential = torch.empty_like(distribution).exponential_().clamp_(min=1e-20).log_()  # minus a Gumbel
-        return (distribution.add(log_exponential, alpha=-self.gan.alpha) / self.gan.tau).softmax(-1)
+        return (distribution.add(gumbel_like(distribution), alpha=self.gan.alpha) / self.gan.tau).softmax(-1)
+
+
+def gumbel_like(values: Tensor) -> Tensor:
+    return torch.empty_like(values).exponential_().clamp_(min=1e-20).log_().neg_()

@@ -13,7 +13,8 @@ from torch.nn import functional as F
 
 from slgan_mt.config import GanConfig
 from slgan_mt.data.batch import Batch, TaskBatch
-from slgan_mt.model.discriminator import JudgeHead
+from slgan_mt.model.crf import best_path
+from slgan_mt.model.discriminator import JudgeHead, gumbel_like
 from slgan_mt.model.encoder import Encoder
 from slgan_mt.model.generator import Generator, Tagged
 from slgan_mt.model.hardware import Lane
@@ -28,7 +29,7 @@ class Slgan(nn.Module):
     ) -> None:
         super().__init__()
         self.generator, self.judge_encoder, self.lambda_ = generator, judge_encoder, gan.lambda_
-        self.judges = nn.ModuleList()
+        self.judges, self.path_noise = nn.ModuleList(), gan.path_noise
         if judge_encoder is not None:
             self.judges.extend(
                 JudgeHead(judge_encoder.width, head.crf.num_tags, gan) for head in generator.by_task.values()
@@ -68,11 +69,22 @@ class Slgan(nn.Module):
 
         gold = task.codes[1]
         labelled = gold < tagged.logits.shape[1]
-        wrong = labelled & (tagged.path != gold)
+        judge, shown = self.judges[index], self._second_path(index, task, tagged.logits.detach())
         logits = tagged.logits.detach().lerp(tagged.logits, self.lambda_)  # the same values, λ times the gradient
-        verdicts = self.judges[index](judge_features, logits, task)
-        truth = F.pad(wrong.long()[:, None], (0, 1))  # a gold tag is never wrong
+        verdicts = judge(judge_features, judge.streams(logits, shown), task)
+        truth = (torch.stack([tagged.path, shown], dim=1) != gold[:, None]).long()
+        wrong = labelled & (tagged.path != gold)
         errors = -verdicts.log_softmax(-1).gather(2, truth[..., None])[..., 0]
         flagged = labelled & (verdicts[:, 0, 1] > verdicts[:, 0, 0])
         losses = torch.cat([crf, (errors * labelled[:, None]).sum(0)]) / labelled_units.clamp(min=1)
         return losses, torch.stack([wrong, flagged, wrong & flagged]).sum(1, dtype=torch.float32)
+
+    def _second_path(self, index: int, task: TaskBatch[Tensor], logits: Tensor) -> Tensor:
+        """Gold, or the best path under noise. The generator is soon right on its training data, and the noise, which
+        grows with its certainty, keeps up a supply of plausible wrong tags for the discriminator to learn from."""
+        given, gold = task.codes
+        if not (self.training and self.path_noise):
+            return gold
+        head, certainty = self.generator.heads[index], logits.amax(-1, keepdim=True) - logits.mean(-1, keepdim=True)
+        noisy = logits + self.path_noise * certainty * gumbel_like(logits)
+        return best_path(head.emissions(noisy, given), head.scores(), task.sentences)

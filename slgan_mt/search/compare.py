@@ -20,7 +20,7 @@ from slgan_mt.search.tallies import Column, read_tallies, write_tallies
 
 USUAL_VARIANTS = (
     "BERT-CRF: gan.enabled=false",
-    "SLGAN, paper: gan.enabled=true gan.fusion=paper",
+    "SLGAN, paper: gan.enabled=true gan.fusion=paper gan.lambda_=1",
     "SLGAN, aligned: gan.enabled=true gan.fusion=aligned",
 )
 

@@ -14,7 +14,7 @@ from slgan_mt.data.writers import replacing
 from slgan_mt.errors import InputError
 from slgan_mt.search.settings import Settings, arguments, without_tests
 from slgan_mt.search.tables import as_csv
-from slgan_mt.training.folder import RunFolder, remove
+from slgan_mt.training.folder import JUDGES, RunFolder, remove
 
 FORMAT_VERSION = 1
 Status = Literal["unfinished", "finished", "stopped", "failed"]
@@ -111,8 +111,8 @@ class Ledger:
             with replacing(self.best_settings) as file:
                 file.write(as_yaml(self._changed(best, self.path / f"best-{best.name}")))
         for trial in self.trials:
-            for weights in ("checkpoints", "model") if trial.status != "unfinished" else ():
-                shutil.rmtree(self.runs / trial.name / weights, ignore_errors=True)
+            for weights in ("checkpoints", "model", JUDGES) if trial.status != "unfinished" else ():
+                remove(self.runs / trial.name / weights)
         with replacing(self.table) as file:
             file.write(as_csv([trial.row() for trial in self.trials]))
 

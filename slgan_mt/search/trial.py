@@ -1,9 +1,6 @@
 """A trial as Ray's workers run it: `slgan train` in the trial's folder, on one rank."""
 
-import ctypes
-import gc
 import os
-import sys
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -14,6 +11,7 @@ from ray import tune
 
 from slgan_mt.config import RunConfig
 from slgan_mt.search.cluster import Resources
+from slgan_mt.training.process import free_last_run
 from slgan_mt.training.run import train
 
 
@@ -38,7 +36,7 @@ def train_job(job: Job, report: Callable[[dict[str, Any]], None]) -> dict[str, A
             report(result(epochs))  # exits if the trial is stopped
         return False
 
-    _free_last_trial()
+    free_last_run()
     if not job.resources.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with Path(job.run.output, "train.log").open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
@@ -46,13 +44,3 @@ def train_job(job: Job, report: Callable[[dict[str, Any]], None]) -> dict[str, A
         if job.afterwards and os.environ.get("RANK", "0") == "0":
             job.afterwards(job.run)
     return result(metrics["epochs"]) | {"finished": True}
-
-
-def _free_last_trial() -> None:
-    """Its tensors lie in cycles, and the allocators would keep their pages, more with each trial of the process."""
-    gc.unfreeze()
-    gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
-    if torch := sys.modules.get("torch"):
-        torch.cuda.empty_cache()

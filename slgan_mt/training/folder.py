@@ -21,6 +21,7 @@ from slgan_mt.data.writers import replacing
 from slgan_mt.errors import InputError
 from slgan_mt.training.checkpoints import Checkpoint, Checkpoints, flush
 
+JUDGES = "discriminator.safetensors"
 # How a run is carried out, and not what it learns.
 _FREE = re.compile(
     r"output|overwrite|amend"
@@ -37,11 +38,12 @@ class RunFolder:
     def __init__(self, config: RunConfig) -> None:
         self.path, self.config = Path(config.output), config
         self.model, self.tensorboard = self.path / "model", self.path / "tensorboard"
+        self.judges = self.path / JUDGES
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self._settings, self._metrics = self.path / "config.yaml", self.path / "metrics.json"
         self._inputs = self.path / "slgan-inputs.json"  # also the sign that a run made this folder
         self._launches = self.path / "launches.jsonl"
-        self._results = [self._metrics, self.checkpoints.path, self.model, self.tensorboard, self._launches]
+        self._results = self._metrics, self.checkpoints.path, self.model, self.judges, self.tensorboard, self._launches
         self._lock: IO[str] | None = None
 
     def finished(self) -> dict[str, Any] | None:
@@ -98,7 +100,7 @@ class RunFolder:
     def finish(self, metrics: dict[str, Any]) -> None:
         with self.writing():
             _write(self._metrics, json.dumps(metrics, ensure_ascii=False, indent=2))
-            flush(*self.model.iterdir(), self.model, self._metrics, self.path)
+            flush(*self.model.iterdir(), self.model, *self.path.glob(JUDGES), self._metrics, self.path)
             for path in self.checkpoints.path.iterdir():
                 remove(path)
 

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -29,3 +30,13 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4  # from malloc.h
         ctypes.CDLL(None).mallopt(mmap_max, 0)
         ctypes.CDLL(None).mallopt(trim_threshold, -1)
+
+
+def free_last_run() -> None:
+    """Its tensors lie in cycles, and the allocators would keep their pages, more with each run of the process."""
+    gc.unfreeze()
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()

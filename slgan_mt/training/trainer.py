@@ -25,6 +25,7 @@ from slgan_mt.training.board import Board
 from slgan_mt.training.engine import Engine
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.graphs import replayable
+from slgan_mt.training.judges import save_judges
 from slgan_mt.training.meter import Meter
 from slgan_mt.training.optimizer import lr_factor
 from slgan_mt.training.preflight import check_fast_path
@@ -150,6 +151,7 @@ class Trainer:
         sizes = {name: len(task.train) for name, task in self.tasks.items()}
         blueprint.card = model_card(self.config, blueprint, metrics, sizes)
         self._save_best()
+        self._save_judges()
         self.ranks.on_first(lambda: self.folder.finish(metrics))
         return metrics
 
@@ -170,6 +172,15 @@ class Trainer:
                 save_model(self.folder.model, self.blueprint, self._best_weights)
 
         if self._best_weights:
+            self.ranks.on_first(save)
+
+    def _save_judges(self) -> None:
+        def save() -> None:
+            with self.folder.writing():
+                save_judges(self.folder.judges, self.config.gan, weights)
+
+        if self.config.gan.path_noise:  # or it takes every definite tag for gold
+            weights = self.engine.weights()
             self.ranks.on_first(save)
 
     def _checkpoint(self) -> None:

@@ -3,8 +3,10 @@
 paths → lines → formats → conllu, conll, segmented, rows or standoff → columns → schemes and offsets, wired by `parse`.
 """
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from slgan_mt.data.readers.corpus import Corpus, Layout
 from slgan_mt.data.readers.parse import Parser
@@ -21,15 +23,22 @@ class Reader:
         self.source = source
         self.notes: list[str] = []  # warnings, and
         self.layouts: dict[str, Layout] = {}  # how each file was read: both are complete once the sentences end
+        self._lines: Sequence[int] = ()
 
     def __iter__(self) -> Iterator[tuple[Sentence, str, int]]:
         self.notes, self.layouts = [], {}
         for path in expand(self.source.path):
             parser, file = Parser(replace(self.source, path=path)), str(path)
             for sentence, line in parser:
+                self._lines = parser.token_lines or (line,)
                 yield sentence, file, line
             self.notes += parser.notes
             self.layouts[file] = parser.layout
+
+    def line_at(self, latest: Sentence, offset: int) -> int:
+        """The line that holds this character of the sentence last yielded."""
+        token = bisect_right(latest.tokens, offset, key=itemgetter(1))
+        return self._lines[min(token, len(self._lines) - 1)]
 
 
 def read(source: Source) -> Corpus:

@@ -51,6 +51,7 @@ class Parser:
         self._source = source
         self._tallies: dict[str, Tally] = defaultdict(Tally)
         self.notes: list[str] = []
+        self.token_lines: Sequence[int] = ()  # of the latest sentence, where the format has lines for tokens
 
     def __iter__(self) -> Located:
         source, labels = self._source, set[str]()
@@ -146,10 +147,11 @@ class Parser:
         text, bounds = place_tokens(tokens, record.texts, join)
         if record.texts and text != record.texts[0]:
             self._tallies[MISSPELT].add(record.lines[0])
-        places, labels = bounds, tags  # of the tokens that are more than whitespace
+        places, labels, self.token_lines = bounds, tags, record.lines  # of the tokens that are more than whitespace
         if has_spaces := any(map(str.isspace, tokens)):
             visible = [not token.isspace() for token in tokens]
             places, labels = tuple(compress(bounds, visible)), tuple(compress(tags, visible))
+            self.token_lines = tuple(compress(record.lines, visible))
         if labels[0] == UNKNOWN and labels.count(UNKNOWN) == len(labels):
             return Sentence(text, places, None)
         if tagging.whole:

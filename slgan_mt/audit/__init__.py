@@ -1,0 +1,1 @@
+"""Find the labels of a file that are likely to be wrong."""
