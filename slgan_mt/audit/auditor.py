@@ -94,11 +94,11 @@ class Auditor:
             index = offsets.searchsorted(first, side="right") - 1
             units = examples[index].units.part(slice(first - offsets[index], after - offsets[index]))
             own = first + np.flatnonzero(changed[first:after])
+            theirs, ours = (self.tags.to_spans(units, path[first:after]) for path in paths)
             yield Finding(
-                examples[index].targets[0].sentence, int(units.starts[0]), int(units.ends[-1]),
-                *(self.tags.to_spans(units, path[first:after]) for path in paths),
-                float(for_best[after - 1] - for_labelled[after - 1]) / len(own),
-                None if against is None else float(against[own].max()),
+                examples[index].targets[0].sentence, int(units.starts[0]), int(units.ends[-1]), theirs, ours,
+                crf=float(for_best[after - 1] - for_labelled[after - 1]) / len(own),
+                discriminator=None if against is None else float(against[own].max()),
             )  # fmt: skip
 
     def _unknown_labels(self, sentences: Sequence[Sentence], example: Example, best: Tensor) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ generator is scaled by λ. Every head runs on every batch, in one order: ZeRO mi
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +17,7 @@ from slgan_mt.data.batch import Batch, TaskBatch
 from slgan_mt.model.crf import best_path
 from slgan_mt.model.discriminator import JudgeHead, gumbel_like
 from slgan_mt.model.encoder import Encoder
-from slgan_mt.model.generator import Generator, Tagged
+from slgan_mt.model.generator import Generator, Tagged, TagHead
 from slgan_mt.model.hardware import Lane
 
 # The columns of a step's measurements: three losses, then counts of the generator's tags.
@@ -69,7 +70,7 @@ class Slgan(nn.Module):
 
         gold = task.codes[1]
         labelled = gold < tagged.logits.shape[1]
-        judge, shown = self.judges[index], self._second_path(index, task, tagged.logits.detach())
+        judge, shown = cast(JudgeHead, self.judges[index]), self._second_path(index, task, tagged.logits.detach())
         logits = tagged.logits.detach().lerp(tagged.logits, self.lambda_)  # the same values, λ times the gradient
         verdicts = judge(judge_features, judge.streams(logits, shown), task)
         truth = (torch.stack([tagged.path, shown], dim=1) != gold[:, None]).long()
@@ -85,6 +86,7 @@ class Slgan(nn.Module):
         given, gold = task.codes
         if not (self.training and self.path_noise):
             return gold
-        head, certainty = self.generator.heads[index], logits.amax(-1, keepdim=True) - logits.mean(-1, keepdim=True)
+        head = cast(TagHead, self.generator.heads[index])
+        certainty = logits.amax(-1, keepdim=True) - logits.mean(-1, keepdim=True)
         noisy = logits + self.path_noise * certainty * gumbel_like(logits)
         return best_path(head.emissions(noisy, given), head.scores(), task.sentences)
