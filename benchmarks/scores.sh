@@ -1,26 +1,17 @@
 #!/usr/bin/env bash
-# benchmarks/scores.sh CORPUS|joint [OPTION | KEY=VALUE]...: the runs behind docs/results.md, after `slgan prepare`.
+# benchmarks/scores.sh NAME [OPTION | KEY=VALUE]...: the runs behind docs/results.md, after `slgan prepare`.
 set -euo pipefail
-name=${1:?Name a corpus that slgan prepare has set up, or joint.}
+name=${1:?Name a corpus that slgan prepare has set up, or ws or pos for that task of ud_zh_gsd alone.}
 shift
 
-treebank_task() {
-  echo -n "tasks.$1.kind=$1"
-  for split in train dev test; do
-    echo -n " tasks.$1.$split=corpora/ud_zh_gsd/zh-ud-$split.conllu"
-  done
-}
-
-run=(--config "corpora/$name/$name.yaml" train.epochs=3)
+corpus=(--config "corpora/$name/$name.yaml")
 case $name in
-weibo) slgan compare "${run[@]}" --seeds 3 "$@" ;;
-resume | ud_zh_gsd) slgan compare "${run[@]}" --seeds 3 --variant 'SLGAN, aligned' "$@" ;;
-joint)
-  for pair in ws:pos pos:ws; do
-    read -ra alone <<<"$(treebank_task "${pair%:*}")"
-    slgan compare "${alone[@]}" train.epochs=3 "output=runs/joint-${pair%:*}" --seeds 3 \
-      --variant alone --variant "joint: $(treebank_task "${pair#*:}")" "$@"
-  done
+weibo) exec slgan compare "${corpus[@]}" train.epochs=3 --seeds 3 "$@" ;;
+resume) exec slgan train "${corpus[@]}" train.epochs=3 "$@" ;;
+ws | pos)
+  task=("tasks.$name.kind=$name")
+  for split in train dev test; do task+=("tasks.$name.$split=corpora/ud_zh_gsd/zh-ud-$split.conllu"); done
+  exec slgan train "${task[@]}" "output=runs/ud_zh_gsd-$name" train.epochs=1 "$@"
   ;;
-*) slgan train "${run[@]}" "$@" ;;
+*) exec slgan train "${corpus[@]}" train.epochs=1 "$@" ;;
 esac

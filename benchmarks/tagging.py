@@ -51,6 +51,11 @@ def main(
         texts = list(islice(cycle(corpus), sentences))
         _print_ceiling(trained, texts)
         contenders = _pipelines(encoder) | {name: partial(_tag, tagger) for name, tagger in taggers.items()}
+        contenders |= {
+            f"{name}, a text a call": partial(_tag_singly, tagger)
+            for name, tagger in taggers.items()
+            if name != "ONNX fp32" and not GPU
+        }
         _print_race(contenders, texts, scratch, rounds)
         _print_starts(models, corpus[0], rounds)
         _print_long_lines(*taggers.popitem(), corpus, line)
@@ -60,6 +65,11 @@ def _tag(tagger: Tagger, source: Path, target: Path) -> None:
     results = tagger.stream(read_texts(source, "utf-8", False, tagger.blueprint.unit))
     with target.open("w", encoding="utf-8") as file:
         file.writelines(written(results, "jsonl", tagger, False))
+
+
+def _tag_singly(tagger: Tagger, source: Path, target: Path) -> None:
+    results = map(tagger, source.read_text(encoding="utf-8").splitlines())
+    target.write_text("".join(written(results, "jsonl", tagger, False)), encoding="utf-8")
 
 
 def _pipelines(encoder: str) -> dict[str, Contender]:

@@ -212,7 +212,7 @@ def _check_name(key: str) -> None:
     if key not in known and key != f"tasks.{task}" and not key.startswith(f"tasks.{task}.test."):
         same_ending = [name for name in known if name.split(".")[-1].rstrip("_") == parts[-1]]
         nearest = get_close_matches(key, same_ending or known, n=1, cutoff=0)[0]
-        raise InputError(f"There is no setting {key}. The nearest is {nearest}.")
+        raise InputError(f"There is no setting {key:.80}. The nearest is {nearest}.")
 
 
 def _checked(*layers: Any) -> RunConfig:

@@ -15,7 +15,7 @@ from slgan_mt.audit.auditor import Auditor
 from slgan_mt.config import load_config
 from slgan_mt.data.readers import Reader, read
 from slgan_mt.data.sentence import Sentence, Source, Span
-from slgan_mt.data.tasks import load_tasks
+from slgan_mt.data.tasks import folds_of, labelled_sentences, load_tasks
 from slgan_mt.data.units import split_units
 from slgan_mt.tagging.evaluation import Evaluation
 from slgan_mt.tagging.evaluation import TestSet as Labelled
@@ -84,6 +84,15 @@ def test_the_crfs_doubt_is_the_log_odds_over_all_paths_for_each_changed_tag(tmp_
     assert checked >= 10
 
 
+def test_a_part_of_speech_is_judged_on_its_word_though_mistyped_or_beside_a_cut(tmp_path):
+    random_tagger({"t": "pos"}).save_pretrained(tmp_path / "model")
+    spans = [Span(start, start + 7, "NUON" if start == 14 else "NOUN") for start in range(0, 4200, 7)]
+    sentence = Sentence("小王明天去杭州" * 600, tuple(span[:2] for span in spans), tuple(spans))
+    findings = list(auditor_of(tmp_path, "t").findings([sentence]))
+    assert [spans[2]] in [each.labelled for each in findings]
+    assert all([span[:2] for span in each.suggested] == [each.labelled[0][:2]] for each in findings)
+
+
 def test_a_long_sentence_keeps_its_offsets_and_an_unlabelled_stretch_is_let_be(tmp_path):
     random_tagger({"t": "ner"}).save_pretrained(tmp_path / "model")
     sentence = labelled_at_random("小王去杭州" * 1000, "ner", "char", Random(0))
@@ -136,6 +145,37 @@ def test_planted_faults_lead_the_list_with_their_lines_and_fixes(trained, slgan,
     assert not (trained.folder / "audit").exists()
 
 
+def test_a_files_text_steers_neither_terminal_nor_spreadsheet(trained, slgan, tmp_path):
+    text = "=1+\x1b[2J\n\u202e2"
+    row = {"text": text, "entities": [{"start": 0, "end": len(text), "label": "TYPO"}]}
+    (file := tmp_path / "new.jsonl").write_text(json.dumps(row))
+    arguments, shown = ("audit", trained.folder, file, "--task", "ner", "--top", 1), r"=1+\x1b[2J \u202e2/TYPO"
+    assert next(csv.DictReader(io.StringIO(slgan(*arguments, "--csv"))))["labelled"] == f"'{shown}"
+    finding, context = slgan(*arguments).splitlines()
+    assert shown in finding and context.isprintable()
+
+
+def test_a_file_that_is_edited_meanwhile_is_refused(trained, slgan, tmp_path, monkeypatch):
+    file, findings = shutil.copy(SAMPLE / "dev.conll", tmp_path / "dev.conll"), Auditor.findings
+    edit = partial(file.write_bytes, file.read_bytes().partition(b"\n\n")[2])
+    monkeypatch.setattr(Auditor, "findings", lambda self, each: edit() and findings(self, each))
+    assert "changed during the audit" in slgan("audit", trained.folder, file, "--task", "ws", status=2)
+
+
+def test_a_sentence_keeps_its_fold_however_it_is_spaced_and_punctuated(tmp_path):
+    folds = []
+    for name, pattern in {"a.txt": "我 用 iPhone {} 拍照 ，好 。", "b.txt": "我用 ｉPhone{}拍照 , 好 ."}.items():
+        (tmp_path / name).write_text("\n".join(map(pattern.format, range(30))), encoding="utf-8")
+        folds.append(folds_of(labelled_sentences(Source(tmp_path / name, "ws", format="segmented")), 3).tolist())
+    assert folds[0] == folds[1] and set(folds[0]) == {1, 2, 3}
+
+
+def test_the_number_of_folds_alone_makes_no_other_run(trained):
+    config = partial(load_config, trained.folder / "config.yaml")
+    assert RunFolder(config(["train.folds=9"])).finished()
+    assert "train.fold=None" in RunFolder(config(["train.fold=2"])).first_change()
+
+
 def test_training_data_is_judged_by_folds_that_never_saw_it(encoder, slgan, tmp_path, monkeypatch):
     data = shutil.copy(SAMPLE / "dev.conll", tmp_path / "data.conll")
     (run := tmp_path / "run.yaml").write_text(
@@ -175,6 +215,9 @@ def test_refusals_name_the_cause(trained, slgan, tmp_path):
         ([run, tmp_path / "absent", "--task", "ws"], "absent"),
         ([run, dev, "--task", "ws"], "its format version is 2"),
         ([run, "--task", "ws", "train.fold=6"], "beyond train.folds=5"),
+        ([run, SAMPLE / "train.conll", "--task", "ws", f"tasks.ws.train={dev}"], "did not learn ws from"),
+        ([run, dev, "--task", "ner", "tasks.ner.kind=pos"], "did not learn ner from"),
+        ([run, dev, "--task", "ws", "tasks.ws.train=absent"], "needs tasks.ws.train"),
         ([SAVED / "format1", dev], "cannot tell what it was trained on"),
         ([tmp_path / "new.yaml", dev], "holds no model"),
     ]:

@@ -5,6 +5,7 @@ from torch.testing import assert_close
 
 from slgan_mt.config import GanConfig
 from slgan_mt.model.discriminator import JudgeHead
+from slgan_mt.model.generator import Tagged
 from slgan_mt.model.hardware import to_device
 
 from tiny import EXACT, tiny_run, training_batch
@@ -26,7 +27,7 @@ def test_one_backward_pass_gives_equations_5_and_6(encoder, fusion, lambda_):
     features, judge_features = model.generator.encoder(batch), model.judge_encoder(batch)
     crf = out = truth = 0
     for weight, head, judge, task in zip((1, 2, 1), model.generator.heads, model.judges, batch.tasks, strict=True):
-        logits, losses, path = head(features, task)
+        logits, _, losses, path = head(features, task)
         verdicts, wrong = (
             judge(judge_features, judge.streams(logits, task.codes[1]), task),
             (path != task.codes[1]).long(),
@@ -104,7 +105,8 @@ def test_only_aligned_fusion_with_noise_is_shown_wrong_paths_and_must_call_them_
         _, model, blueprint, examples = tiny_run(encoder, *settings)
         batch = to_device(training_batch(examples[:60], blueprint), CPU)
         tags, task = blueprint.tasks["pos"], batch.tasks[1]
-        path = model._second_path(1, task, certainty * F.one_hot(task.codes[1], len(tags)))
+        logits = certainty * F.one_hot(task.codes[1], len(tags))
+        path = model._second_path(1, task, Tagged(logits, model.generator.heads[1].scores(), None, None))
         assert tags.legal()[path[:-1], path[1:]].all()
         return model, batch, path, (path != task.codes[1]).float().mean().item()
 
@@ -113,7 +115,7 @@ def test_only_aligned_fusion_with_noise_is_shown_wrong_paths_and_must_call_them_
     assert 0.05 < share < 0.5 and second_paths(90.0)[-1] == pytest.approx(share, abs=0.02)
 
     # A discriminator that is sure that all is right pays for just the wrong tags.
-    monkeypatch.setattr(model, "_second_path", lambda index, task, logits: path if index == 1 else task.codes[1])
+    monkeypatch.setattr(model, "_second_path", lambda index, task, tagged: path if index == 1 else task.codes[1])
     for judge in model.judges:
         judge.classifier[-1].weight.data.zero_()
         judge.classifier[-1].bias.data = torch.tensor([50.0, 0])

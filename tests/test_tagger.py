@@ -287,3 +287,8 @@ def test_a_wrong_device_or_precision_is_named(option, cause):
 def test_half_precision_follows_fp32(tagger):
     half = Tagger(tagger.blueprint, tagger.weights, tagger.device, torch.bfloat16)
     assert_same_spans(half("小王去北京"), tagger("小王去北京"), tolerance=0.03)
+    pieces, lengths = np.arange(30) % 8, np.array([20, 7, 3])
+    with torch.inference_mode():
+        torch.testing.assert_close(
+            *(each.network.logits(pieces, lengths) for each in (half, tagger)), atol=0.05, rtol=0
+        )

@@ -64,16 +64,17 @@ class Auditor:
     @torch.inference_mode()
     def read(self, sentences: Sequence[Sentence]) -> Iterator[Reading]:
         network, tags, task = self._network, self.tags, self._task
-        whole = build_examples([View(sentences, tags, "labels")], self._blueprint.unit, self._blueprint.speller)
-        examples = [part for example in whole for part in cut_to_fit(example, [tags], _LONGEST)]
+        # Parts of speech are judged on the file's words, which only the second view shows.
+        views = [View(sentences, tags, "labels"), View(sentences, tags, "words")]
+        whole = build_examples(views, self._blueprint.unit, self._blueprint.speller)
+        examples = [part for example in whole for part in cut_to_fit(example, [tags, tags], _LONGEST)]
         for group in by_token_budget(examples, token_budget(network.device)):
-            batch = pack(group, [tags])
+            batch = pack(group, [tags, tags])
             logits = network.logits(batch.pieces, np.diff(batch.windows.offsets), batch.tasks[0].rows)[task]
             placed = to_device(batch, network.device)
-            (given, gold), sequences = placed.tasks[0].codes, placed.tasks[0].sentences
-            labelled = network.lattice(task, logits, gold, sequences).best_path()
-            if tags.kind == "pos":  # the file's words stand, and only their tags are in question
-                given = torch.where(network.opens(task, labelled), tags.opening, tags.continuing)
+            gold, given, sequences = placed.tasks[0].codes[1], placed.tasks[1].codes[0], placed.tasks[0].sentences
+            given = given.index_fill(0, sequences.offsets[:-1], tags.opening)  # a cut may go through a word
+            labelled = network.lattice(task, logits, gold.where(gold < len(tags), given), sequences).best_path()
             yield Reading(group, placed, network.lattice(task, logits, given, sequences), labelled)
 
     def _disagreements(self, reading: Reading, best: Tensor) -> Iterator[Finding]:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from slgan_mt import report
 from slgan_mt.config import RunConfig
 from slgan_mt.data.stored import Sentences
-from slgan_mt.data.tasks import folds_of, labelled_sentences
+from slgan_mt.data.tasks import folds_of, labelled_sentences, wordings
 from slgan_mt.errors import InputError
 from slgan_mt.search.settings import without_tests
 from slgan_mt.training.folder import RunFolder
@@ -22,11 +24,19 @@ def assign(
     run: RunConfig, task: str, sentences: Sentences, ds_config: dict[str, Any], out_of_fold: bool = False
 ) -> Iterator[tuple[RunFolder, Sentences]]:
     """Each finished run with the sentences that it is to judge. A fold is trained when its turn comes."""
-    trained_on = labelled_sentences(run.tasks[task].source(run.tasks[task].train, run.unit))
-    seen = int(sentences.among(trained_on.column("text_hash")).sum())
+    try:
+        trained_on = labelled_sentences(run.tasks[task].source(run.tasks[task].train, run.unit))
+    except InputError as error:
+        raise InputError(f"The audit needs tasks.{task}.train, to tell what the model has seen. {error}") from None
+    seen = int(np.isin(wordings(sentences), wordings(trained_on)).sum())
     if not out_of_fold and 2 * seen < len(sentences):
         if not (folder := RunFolder(run)).model.exists():
             raise InputError(f"{folder.path} holds no model. Train the run first, or add --out-of-fold.")
+        if not folder.learnt_from_its_file(task):
+            raise InputError(
+                f"The model in {folder.path} did not learn {task} from {run.tasks[task].train} as it now is, so "
+                f"nothing tells what it has seen. Give the old file as tasks.{task}.train=FILE, or add --out-of-fold."
+            )
         if seen:
             report.warn([f"{seen} of {len(sentences)} sentences are training data, which only --out-of-fold can judge"])
         yield folder, sentences

@@ -8,6 +8,7 @@ from slgan_mt.audit.auditor import Auditor, Finding
 from slgan_mt.data.readers import Reader
 from slgan_mt.data.sentence import Kind, Source, Span
 from slgan_mt.data.stored import Sentences
+from slgan_mt.report import printable
 from slgan_mt.training.folder import RunFolder
 
 Row = dict[str, Any]
@@ -23,6 +24,7 @@ def ranked(assigned: Iterable[tuple[RunFolder, Sentences]], task: str) -> list[F
         for first in range(0, len(sentences), _CHUNK):
             for finding in auditor.findings(sentences[first : first + _CHUNK]):
                 findings.append(finding._replace(sentence=sentences.rows.item(first + finding.sentence)))
+        del auditor  # before the next fold is trained
     return sorted(findings, key=lambda finding: (-finding.doubt, finding.sentence, finding.start))
 
 
@@ -43,12 +45,13 @@ def lines(listed: Iterable[Row], kind: Kind) -> Iterator[str]:
 
 
 def flattened(listed: Iterable[Row], kind: Kind) -> Iterator[Row]:
-    """With spans as text, for a terminal or a spreadsheet."""
+    """With spans as text, and each text on one line, for a terminal or a spreadsheet."""
     for row in listed:
-        yield row | {
+        texts = {
             side: " ".join(span["text"] + f"/{span['label']}" * (kind != "ws") for span in row[side]) or "no entity"
             for side in ("labelled", "suggested")
-        }
+        } | {"context": row["context"]}
+        yield row | {"file": printable(row["file"])} | {key: printable(" ".join(texts[key].split())) for key in texts}
 
 
 def _row(finding: Finding, text: str) -> Row:

@@ -48,22 +48,25 @@ def audit(
     if task not in config.tasks:
         raise InputError(f"Set --task to one of the run's tasks: {', '.join(config.tasks)}.")
     from slgan_mt.audit.folds import assign
+    from slgan_mt.data.readers import checksum
     from slgan_mt.data.tasks import labelled_sentences
 
     source = replace(config.tasks[task].source(files[0] if files else config.tasks[task].train, config.unit), **reading)
-    sentences = labelled_sentences(source)
+    contents, sentences = checksum(source), labelled_sentences(source)
     report.warn(sentences.notes)
     from slgan_mt.audit import listing
     from slgan_mt.search import tables
 
     findings = listing.ranked(assign(config, task, sentences, deepspeed, out_of_fold), task)
+    if checksum(source) != contents:  # its lines are read again, perhaps hours later
+        raise InputError(f"{source.path} changed during the audit, so the findings no longer fit it. Run this again.")
     rows = listing.rows(findings[: top or (None if as_json or as_csv else SHOWN)], source)
     if as_json:
         print(json.dumps({"sentences": len(sentences), "findings": rows}))
     elif as_csv:
         write([tables.as_csv(list(listing.flattened(rows, source.kind)))] if rows else [], None)
     else:
-        write(map(report.printable, listing.lines(rows, source.kind)), None)
+        write(listing.lines(rows, source.kind), None)
     report.say(f"Listed {len(rows)} of {len(findings)} disagreements with the labels of {len(sentences)} sentences.")
 
 

@@ -1,11 +1,14 @@
 """Read a run's files into tasks: their tag sets, their splits, and what the user should know before training."""
 
+import re
 from dataclasses import dataclass
 from functools import cache, partial
 from hashlib import blake2b
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from slgan_mt.config import RunConfig
 from slgan_mt.data.checks import Split, data_warnings
@@ -85,8 +88,14 @@ def labelled_sentences(source: Source) -> Sentences:
 
 
 def folds_of(sentences: Sentences, folds: int) -> Ints:
-    """From 1. A text lies in the same fold in every file and task."""
-    return (sentences.column("text_hash") % folds).astype(np.int64) + 1
+    """From 1. A sentence lies in the same fold in every file and task."""
+    return (wordings(sentences) % folds).astype(np.int64) + 1
+
+
+def wordings(sentences: Sentences) -> NDArray[np.uint64]:
+    """Hashes of the texts' letters and digits, since two files may space or punctuate one sentence differently."""
+    bare = (re.sub(r"\W+", "", normalize("NFKC", text)) for text in sentences.texts())
+    return np.fromiter((xxh3_64_intdigest(text.encode()) for text in bare), np.uint64)
 
 
 def _hold_out(sentences: Sentences, share: float, seed: int) -> NDArray[np.uint64]:

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from slgan_mt.data.batch import Batch, Sequences
@@ -37,6 +36,7 @@ class Layer(nn.Module):
         self.mix = nn.Linear(sizes.width, sizes.width)
         self.mix_norm = nn.LayerNorm(sizes.width, sizes.epsilon)
         self.up = nn.Linear(sizes.width, sizes.inner)
+        self.activation: nn.Module = nn.GELU()
         self.down = nn.Linear(sizes.inner, sizes.width)
         self.down_norm = nn.LayerNorm(sizes.width, sizes.epsilon)
 
@@ -47,7 +47,7 @@ class Layer(nn.Module):
             return FusedLayer.apply(hidden, windows, self.heads, rate, self.mix_norm.eps, *self.parameters())
         context = attend(self.qkv(hidden).unflatten(1, (3, self.heads, -1)), windows, rate).flatten(1)
         hidden = self.mix_norm(hidden + dropout(self.mix(context), rate))
-        return self.down_norm(hidden + dropout(self.down(F.gelu(self.up(hidden))), rate))
+        return self.down_norm(hidden + dropout(self.down(self.activation(self.up(hidden))), rate))
 
 
 class PackedEncoder(nn.Module):

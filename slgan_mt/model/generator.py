@@ -18,6 +18,7 @@ HEAD_WIDTH = 256
 
 class Tagged(NamedTuple):
     logits: Tensor  # [units, tags]
+    scores: Tensor  # of the transitions, which under ZeRO-3 only the head's own forward can read
     losses: Tensor  # [sequences]
     path: Tensor  # [units]
 
@@ -37,8 +38,8 @@ class TagHead(nn.Module):
         self.register_buffer("illegal", torch.from_numpy(~tags.legal()), persistent=False)
 
     def forward(self, features: Tensor, task: TaskBatch[Tensor]) -> Tagged:
-        logits = self.logits(features, task)
-        return Tagged(logits, *self.loss_and_path(self.emissions(logits, task.codes), self.scores(), task.sentences))
+        logits, scores = self.logits(features, task), self.scores()
+        return Tagged(logits, scores, *self.loss_and_path(self.emissions(logits, task.codes), scores, task.sentences))
 
     def logits(self, features: Tensor, task: TaskBatch[Tensor]) -> Tensor:
         features = dropout(features.index_select(0, task.rows), self.dropout_rate if self.training else 0.0)

@@ -70,7 +70,7 @@ class Slgan(nn.Module):
 
         gold = task.codes[1]
         labelled = gold < tagged.logits.shape[1]
-        judge, shown = cast(JudgeHead, self.judges[index]), self._second_path(index, task, tagged.logits.detach())
+        judge, shown = cast(JudgeHead, self.judges[index]), self._second_path(index, task, tagged)
         logits = tagged.logits.detach().lerp(tagged.logits, self.lambda_)  # the same values, λ times the gradient
         verdicts = judge(judge_features, judge.streams(logits, shown), task)
         truth = (torch.stack([tagged.path, shown], dim=1) != gold[:, None]).long()
@@ -80,13 +80,13 @@ class Slgan(nn.Module):
         losses = torch.cat([crf, (errors * labelled[:, None]).sum(0)]) / labelled_units.clamp(min=1)
         return losses, torch.stack([wrong, flagged, wrong & flagged]).sum(1, dtype=torch.float32)
 
-    def _second_path(self, index: int, task: TaskBatch[Tensor], logits: Tensor) -> Tensor:
+    def _second_path(self, index: int, task: TaskBatch[Tensor], tagged: Tagged) -> Tensor:
         """Gold, or the best path under noise. The generator is soon right on its training data, and the noise, which
         grows with its certainty, keeps up a supply of plausible wrong tags for the discriminator to learn from."""
         given, gold = task.codes
         if not (self.training and self.path_noise):
             return gold
-        head = cast(TagHead, self.generator.heads[index])
+        head, logits = cast(TagHead, self.generator.heads[index]), tagged.logits.detach()
         certainty = logits.amax(-1, keepdim=True) - logits.mean(-1, keepdim=True)
         noisy = logits + self.path_noise * certainty * gumbel_like(logits)
-        return best_path(head.emissions(noisy, given), head.scores(), task.sentences)
+        return best_path(head.emissions(noisy, given), tagged.scores.detach(), task.sentences)

@@ -13,10 +13,11 @@ from slgan_mt.data.batch import Batch, Sequences
 from slgan_mt.data.ragged import Ints, offsets_of, ranges
 from slgan_mt.errors import InputError
 from slgan_mt.model import crf
-from slgan_mt.model.encoder import described_encoder
+from slgan_mt.model.encoder import PackedEncoder, described_encoder
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.hardware import to_device
 from slgan_mt.model.verification import Outcomes
+from slgan_mt.tagging.prepacked import prepack
 from slgan_mt.tagging.store import Blueprint, Graph
 
 
@@ -75,6 +76,8 @@ class Network:
         except RuntimeError as error:
             raise InputError(f"The model's weights do not fit its description. {str(error)[:300]}") from None
         self.generator.to(device)
+        if device.type == "cpu" and dtype == torch.bfloat16 and isinstance(self.generator.encoder, PackedEncoder):
+            prepack(self.generator.encoder, token_budget(device))
 
     def place(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)

@@ -138,6 +138,8 @@ class RunFolder:
             return f"with the tasks {', '.join(saved['tasks'])}, not {', '.join(self.config.tasks)}"
         before = dict(flat_settings(asdict(RunConfig()))) | dict(flat_settings(saved))  # a setting may be newer
         now, files = dict(flat_settings(asdict(self.config))), self._files()
+        if not self.config.train.fold:  # nothing is left out, however many folds there are
+            before["train.folds"] = now["train.folds"]
         for key in before | now:
             allowed = key in files or _FREE.fullmatch(key) or (amended and _AMENDABLE.fullmatch(key))
             if before.get(key) != now.get(key) and not allowed:
@@ -145,6 +147,15 @@ class RunFolder:
         recorded = json.loads(self._inputs.read_bytes())
         changed = [key for key, contents in self._checksums.items() if recorded.get(key) != contents]
         return f"on other contents of {changed[0]} ({files[changed[0]]})" if changed else None
+
+    def learnt_from_its_file(self, task: str) -> bool:
+        """Whether the folder's run had this task, of this kind, on what its training file holds now."""
+        settings, unit = self.config.tasks[task], self.config.unit
+        with suppress(KeyError, OSError, TypeError, ValueError, yaml.YAMLError):
+            saved, recorded = yaml.safe_load(self._settings.read_bytes()), json.loads(self._inputs.read_bytes())
+            then = saved["tasks"][task]["kind"], saved["unit"], recorded[f"tasks.{task}.train"]
+            return then == (settings.kind, unit, checksum(settings.source(settings.train, unit)))
+        return False
 
     def _own_checkpoint(self) -> Checkpoint | None:
         """A command with `overwrite` that is run again after an interruption does not discard its own work."""

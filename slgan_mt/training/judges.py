@@ -33,7 +33,7 @@ class Judges(nn.Module):
         self.judges = nn.ModuleList(self._by_task.values())
 
     def forward(self, batch: Batch[Tensor], task: str, logits: Tensor, path: Tensor) -> Tensor:
-        """For each tag of the path, the surprisal of its being right. The batch has this task alone."""
+        """For each tag of the path, the surprisal of its being right. The task is the batch's first."""
         judge = self._by_task[task]
         verdicts = judge(self.judge_encoder(batch), judge.streams(logits, path), batch.tasks[0])
         return -verdicts[:, 1].log_softmax(-1)[:, 0]
