@@ -145,7 +145,8 @@ def swept(tmp_path_factory, encoder):
             driver.wait()
             worker.resume()
             seen.survivors = survivors(processes)
-        with started(*command, "--grace=2", **options) as driver:
+        # To Ray's memory monitor, were it on, the machine would be full.
+        with started(*command, "--grace=2", RAY_memory_usage_threshold="0.001", **options) as driver:
             seen.said = finish(driver)
         seen.asked = select.select([proxy], [], [], 0)[0]
     seen.trials = trials(seen.output)

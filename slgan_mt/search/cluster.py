@@ -29,6 +29,7 @@ _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback is its address, on Linux too
     "RAY_AUTH_MODE": "token",
     "RAY_worker_niceness": "0",
+    "RAY_memory_monitor_refresh_ms": "0",  # Tune survives a kill by the kernel, but not one by Ray's monitor
     "RAY_enable_worker_prestart": "0",  # they would have the wrong environment, and sit idle
     "RAY_prestart_worker_first_driver": "0",
 }
@@ -82,7 +83,15 @@ def connected(resources: Resources) -> Iterator[Resources]:
         with chdir(PACKAGE.parent):  # workers import from the driver's directory first
             _join(resources.address) if resources.address else stack.enter_context(_own_ray())
         stack.callback(ray.shutdown)
-        yield resources.fitted([node["Resources"] for node in ray.nodes() if node["Alive"]])
+        try:
+            yield resources.fitted([node["Resources"] for node in ray.nodes() if node["Alive"]])
+        except RuntimeError as error:
+            if not isinstance(error.__cause__, ray.exceptions.OutOfMemoryError):
+                raise
+            raise InputError(
+                "The cluster killed a trial, since a node ran low on memory. Lower --parallel or "
+                "train.micro_batch_tokens and run this again, to go on from the checkpoints."
+            ) from None
 
 
 def _join(address: str) -> None:
