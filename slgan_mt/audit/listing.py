@@ -45,13 +45,15 @@ def lines(listed: Iterable[Row], kind: Kind) -> Iterator[str]:
 
 
 def flattened(listed: Iterable[Row], kind: Kind) -> Iterator[Row]:
-    """With spans as text, and each text on one line, for a terminal or a spreadsheet."""
+    """With spans as text on one line, and nothing that steers a terminal."""
+
+    def shown(spans: list[Row]) -> str:
+        text = " ".join(span["text"] + f"/{span['label']}" * (kind != "ws") for span in spans)
+        return " ".join(text.split()) or "no entity"
+
     for row in listed:
-        texts = {
-            side: " ".join(span["text"] + f"/{span['label']}" * (kind != "ws") for span in row[side]) or "no entity"
-            for side in ("labelled", "suggested")
-        } | {"context": row["context"]}
-        yield row | {"file": printable(row["file"])} | {key: printable(" ".join(texts[key].split())) for key in texts}
+        flat = row | {side: shown(row[side]) for side in ("labelled", "suggested")}
+        yield {key: printable(value) if isinstance(value, str) else value for key, value in flat.items()}
 
 
 def _row(finding: Finding, text: str) -> Row:
