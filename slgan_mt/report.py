@@ -36,6 +36,14 @@ def warn(notes: Iterable[str]) -> None:
         say(f"Warning: {note}", "yellow")
 
 
+def launch(facts: dict[str, Any], step: int) -> None:
+    """A run's first lines."""
+    kernels, graphs = ("on" if facts[key] else "off" for key in ("kernels", "graphs"))
+    say("Encoder {encoder}, unit {unit}".format_map(facts))
+    say(f"Device {facts['device']}, precision {facts['precision']}, Triton kernels {kernels}, CUDA graphs {graphs}")
+    say(f"Training with {facts['layout']}" + f", from the checkpoint at step {step}" * bool(step))
+
+
 def run_table(metrics: dict[str, Any]) -> None:
     rows = {f"{split} {name}": scores for split in ("dev", "test") for name, scores in metrics[split].items()}
     _table(rows, f"Best on dev: epoch {metrics['best_epoch']} of {len(metrics['epochs'])}")
@@ -61,12 +69,9 @@ def _table(rows: dict[str, dict[str, Any]], title: str | None = None) -> None:
 class ProgressBar:
     """A bar with the time left on a terminal, and a line now and then in a log."""
 
-    def __init__(self, total: int, done: int, layout: str, shown: bool) -> None:
+    def __init__(self, total: int, done: int, shown: bool) -> None:
         self._console = _console(stderr=True)
         self._console.quiet = not shown
-        self._console.print(
-            f"Training with {layout}" + f", from the checkpoint at step {done}" * bool(done), soft_wrap=True
-        )
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
         self._bar = Progress(
             *columns, console=self._console, transient=True, refresh_per_second=2, speed_estimate_period=300,

@@ -15,6 +15,8 @@ os.environ["HF_DATASETS_CACHE"] = _cache.name
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
+from interpreter import interpret_bf16, patch_once_a_launch  # noqa: E402
+
 from slgan_mt.cli import main  # noqa: E402
 from slgan_mt.model import hardware  # noqa: E402
 
@@ -25,6 +27,7 @@ from tiny import SAMPLE, tiny_settings, write_encoder  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--ranks", type=int, default=2, help="how many ranks test_ranks.py checks against one")
+    parser.addoption("--batches", type=int, default=1, help="how many sound batches the GPU self-check must pass")
     parser.addoption("--kills", type=int, default=4, help="how often test_resuming.py kills its run")
 
 
@@ -75,6 +78,9 @@ def use_kernels(monkeypatch):
     def switch(enabled):
         if enabled:
             pytest.importorskip("triton")
+        if enabled and not torch.cuda.is_available():
+            interpret_bf16(monkeypatch)
+            patch_once_a_launch(monkeypatch)
         monkeypatch.setattr(hardware, "_supports_triton", lambda device: enabled)
         monkeypatch.setattr(hardware, "plain_devices", set())
 

@@ -13,6 +13,8 @@ from slgan_mt.model import crf
 
 from tiny import sequences
 
+pytestmark = pytest.mark.gpu
+
 
 @pytest.fixture(params=["packed", "kernel"], autouse=True)
 def backend(request, use_kernels):

@@ -209,7 +209,7 @@ def test_temperature_sets_each_tasks_share(uneven, temperature, small_task):
 @pytest.mark.parametrize("size", [0, 1, 7, 64, 300])
 def test_a_fixed_shape_holds_its_batch_and_ranks_get_equal_loads(uneven, size):
     examples = draw_epoch(uneven, 1, 0, 0)[:size]
-    shape = Shape.fitting(examples, longest=30)
+    shape = Shape.fitting(examples)
     batch = pack(examples, [WS, WS], shape=shape)
     for sequences in (batch.windows, *(task.sentences for task in batch.tasks)):
         assert (sequences.offsets[-1], len(sequences.lengths)) == shape[:2] and max(sequences.lengths) <= shape.longest

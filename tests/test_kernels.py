@@ -1,6 +1,6 @@
 """Each Triton kernel against its plain twin. The CRF's are in test_crf.py."""
 
-from importlib import import_module
+import sys
 
 import pytest
 import torch
@@ -8,17 +8,18 @@ from torch.testing import assert_close
 
 from slgan_mt.data.batch import Shape
 from slgan_mt.model.encoder import EncoderSizes, Layer
-from slgan_mt.model.hardware import runs_kernels, to_device
+from slgan_mt.model.hardware import to_device
 from slgan_mt.model.ops import attend
 from slgan_mt.training.flat import FlatModel
-from slgan_mt.training.optimizer import _plain_update
-from slgan_mt.training.preflight import check_fast_path
+from slgan_mt.training.optimizer import plain_update
 
+from launch import finish, start
 from tiny import EXACT, sequences, tiny_run, training_batch
 
 pytest.importorskip("triton")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-DTYPES = [torch.float32, *(pytest.param(dtype, marks=needs_gpu) for dtype in (torch.bfloat16, torch.float16))]
+pytestmark = pytest.mark.gpu
+DTYPES = [torch.float32, torch.bfloat16, torch.float16]
 TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 2e-2, torch.float16: 3e-3}
 
 
@@ -41,6 +42,37 @@ def test_attention(device, use_kernels, width, dtype):
     expected = value_and_gradients(attend(qkv, batch), qkv)
     use_kernels(True)
     assert_near(value_and_gradients(attend(qkv.to(dtype), batch), qkv), expected, TOLERANCE[dtype])
+
+
+def test_the_widest_attention_fits_the_shared_memory_of_sm_86():
+    program = """
+import triton
+from triton.backends.compiler import GPUTarget
+from slgan_mt.model.kernels import attention
+for dtype, size in (("fp32", 4), ("bf16", 2)):
+    sizes = attention.tiling(512, size)
+    options = {key: sizes.pop(key) for key in ("num_warps", "num_stages")}
+    constants = sizes | {"HEADS": 2, "RATE": 0.0, "seed": None}
+    types = dict.fromkeys(constants, "constexpr") | {"offsets": "*i64", "totals": "*fp32"}
+    signature = {name: types.get(name, f"*{dtype}") for name in attention._backward.arg_names}
+    source = triton.compiler.ASTSource(attention._backward, signature, constants)
+    print("shared", triton.compile(source, GPUTarget("cuda", 86, 32), options).metadata.shared)
+"""
+    output = finish(start(sys.executable, "-c", program, TRITON_INTERPRET="0"))
+    shared = [int(line.split()[1]) for line in output.splitlines() if line.startswith("shared")]
+    assert len(shared) == 2 and max(shared) <= 101_376
+
+
+def test_kernels_are_launched_on_the_device_of_their_tensors(device, use_kernels, monkeypatch):
+    entered, device_of = [], torch.cuda.device_of
+    monkeypatch.setattr(torch.cuda, "device_of", lambda tensor: (entered.append(tensor), device_of(tensor))[1])
+    use_kernels(True)
+    place = torch.device("cuda", torch.cuda.device_count() - 1) if device.type == "cuda" else device
+    qkv = torch.randn(5, 3, 1, 16, device=place)
+    output = attend(qkv, sequences([5], place))
+    use_kernels(False)
+    assert_close(output, attend(qkv, sequences([5], place)))
+    assert [tensor.data_ptr() for tensor in entered] == [qkv.data_ptr()]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -89,7 +121,7 @@ def test_adamw(device, divisor):
     from slgan_mt.model.kernels.adamw import adamw_update
 
     start, results = torch.rand(4, 3000, device=device), []
-    for update in (adamw_update, _plain_update):
+    for update in (adamw_update, plain_update):
         state = start.clone()
         update(*state, start.new_tensor(divisor), step=3, lr=0.1, weight_decay=0.2, betas=(0.9, 0.999), eps=1e-6)
         results.append(state[[0, 2, 3]])
@@ -108,34 +140,11 @@ def test_the_whole_fast_path_gives_the_plain_loss_and_gradients(encoder, device,
     for example in examples:
         del example.targets[2]
     results = []
-    for shape in (None, Shape.fitting(examples, longest=40)):
+    for shape in (None, Shape.fitting(examples)):
         use_kernels(shape is not None)
         loss, measures = model(to_device(training_batch(examples, blueprint, shape), device))
         results.append([loss, measures, *torch.autograd.grad(loss, list(model.parameters()))])
     assert_close(*results, rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("module", "function", "fault", "reason"),
-    [
-        ("layer", "attention_backward", lambda result: result, None),
-        ("layer", "attention_backward", lambda result: result.flip(0), "gradient of generator.encoder"),
-        ("crf", "gradients", lambda result: (result[0], result[1] * torch.nan), "gradient of generator.heads.0.crf"),
-        ("layer", "attention_forward", lambda result: 1 / 0, "failed with ZeroDivisionError"),
-    ],
-)
-def test_a_run_leaves_kernels_that_disagree(
-    encoder, device, use_kernels, monkeypatch, capsys, module, function, fault, reason
-):
-    config, model, blueprint, examples = tiny_run(encoder, "train.precision=fp32", "train.cuda_graphs=false")
-    kernels = import_module(f"slgan_mt.model.kernels.{module}")
-    sound = getattr(kernels, function)
-    monkeypatch.setattr(kernels, function, lambda *arguments: fault(sound(*arguments)))
-    use_kernels(True)
-    shortest = min(examples, key=lambda example: len(example.units.texts))
-    check_fast_path(model, training_batch([shortest], blueprint), config.train, device, graphs=False)
-    assert runs_kernels(device) == (reason is None)
-    assert (reason or "") in capsys.readouterr().err
 
 
 @needs_gpu
@@ -150,6 +159,7 @@ def test_replayed_graphs_give_the_eager_loss_and_gradients(encoder, device, sett
         results.append([])
         for seed, group in enumerate(groups):
             torch.manual_seed(seed)
-            loss, measures = flat([training_batch(group, blueprint, Shape.fitting(group, longest=64))], 1.0)
+            loss, measures = flat([training_batch(group, blueprint, Shape.fitting(group))], 1.0)
             results[-1].append([each.clone() for each in (measures, *torch.autograd.grad(loss, flat.weights))])
+    assert flat.step.enabled
     assert_close(*results)

@@ -95,7 +95,6 @@ def test_the_training_set_is_the_list_of_examples(speller, tmp_path_factory, mon
 
     expected = build_examples([View(task.train, task.tags, "labels") for task in tasks.values()], unit, speller)
     assert examples.tokens.tolist() == [len(each.pieces.ids) for each in expected]
-    assert examples.longest == max(max(len(each.units.starts), *each.pieces.windows) for each in expected)
     assert examples.words == {name: vocabulary(task.train) for name, task in tasks.items() if task.tags.kind == "ws"}
     assert plain(examples.take(np.arange(len(examples)))) == plain(expected)
     assert plain(examples.take(examples.draw(3.0, 1, 2))) == plain(draw_epoch(expected, 3.0, 1, 2))

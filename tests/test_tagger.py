@@ -102,6 +102,7 @@ def test_a_model_has_temperatures_and_a_card_but_no_training_word_and_no_path(tr
     assert str(SAMPLE).encode() not in contents
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("broken", [False, True])
 def test_a_tagger_leaves_kernels_that_disagree(use_kernels, monkeypatch, tmp_path, broken):
     random_tagger({"ws": "ws"}).save_pretrained(tmp_path)

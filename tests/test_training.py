@@ -17,6 +17,7 @@ from slgan_mt.config import load_config, load_ds_config
 from slgan_mt.data.sentence import Sentence, Span
 from slgan_mt.data.tasks import load_tasks
 from slgan_mt.errors import InputError
+from slgan_mt.model.hardware import runs_kernels
 from slgan_mt.tagging.store import load_model
 from slgan_mt.training.assembly import assemble
 from slgan_mt.training.board import _error
@@ -75,6 +76,16 @@ def test_the_launched_run_learns_and_fills_its_folder(trained):
     assert set(metrics["test"]["ner"]["labels"]) == {"PER", "LOC", "ORG"}
     assert f"{100 * metrics['test']['pos']['f1']:.2f}" in output
     assert load_config(folder / "config.yaml").train.lr == 3e-3
+
+
+@pytest.mark.gpu
+def test_the_first_lines_and_the_launch_record_say_what_runs_where(trained, encoder, device):
+    launch, on_gpu = json.loads((trained.folder / "launches.jsonl").read_bytes()), device.type == "cuda"
+    assert (launch["encoder"], launch["unit"], launch["device"] != "cpu") == (str(encoder), "char", on_gpu)
+    assert launch["kernels"] is launch["graphs"] is runs_kernels(device)
+    state = "on" if launch["kernels"] else "off"
+    assert f"Encoder {encoder}, unit char\nDevice {launch['device']}, precision {launch['precision']}" in trained.output
+    assert f"Triton kernels {state}, CUDA graphs {state}" in trained.output and launch["precision"] in ("fp32", "bf16")
 
 
 def test_tensorboard_shows_both_players(trained):

@@ -6,7 +6,7 @@ no loss: a head with no sentence gets two, and a batch of fixed shape gets as ma
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from slgan_mt.data.examples import Example, count_tokens
 from slgan_mt.data.tags import TagSet
 from slgan_mt.data.units import Ints
 
-Array = TypeVar("Array")
 FILLER = 64  # the longest filler sequence
 
 
 @dataclass(frozen=True)
-class Sequences(Generic[Array]):
+class Sequences[Array]:
     offsets: Array  # [sequences + 1]
     lengths: list[int]  # stays on the host
     longest: int  # no length is greater
@@ -29,7 +28,7 @@ class Sequences(Generic[Array]):
 
 
 @dataclass(frozen=True)
-class TaskBatch(Generic[Array]):
+class TaskBatch[Array]:
     rows: Array  # [units]: where the encoder's output is read
     codes: Array  # [2, units]: given, then gold
     counts: Array  # [2]: real sentences here, then labelled units in the global batch
@@ -40,7 +39,7 @@ class TaskBatch(Generic[Array]):
 
 
 @dataclass(frozen=True)
-class Batch(Generic[Array]):
+class Batch[Array]:
     pieces: Array  # [tokens]
     positions: Array  # [tokens]
     windows: Sequences[Array]
@@ -59,12 +58,14 @@ class Shape(NamedTuple):
     longest: int
 
     @staticmethod
-    def fitting(examples: Sequence[Example], longest: int) -> "Shape":
+    def fitting(examples: Sequence[Example]) -> "Shape":
         tokens = count_tokens(examples)
         windows = sum(len(example.pieces.windows) for example in examples)
         step = max(FILLER, 2 ** tokens.bit_length() // 32)  # at most 1/16 of a large batch is filler
         rows = (tokens // step + 1) * step
-        return Shape(rows, 2 ** (windows - 1).bit_length() + rows // FILLER, max(longest, FILLER))
+        # A head's sequence is a whole sentence, which may be longer than a window.
+        longest = max([FILLER, *(max(len(each.units.starts), *each.pieces.windows) for each in examples)])
+        return Shape(rows, _power_of_two(windows) + rows // FILLER, _power_of_two(longest))
 
 
 def pack(
@@ -90,6 +91,10 @@ def pack(
         counts = np.array([len(targets), labelled[view] if labelled else 0])
         tasks.append(TaskBatch(rows[:units] % tokens, np.stack([given, gold]), counts, sentences))
     return Batch(pieces, positions, windows, tasks)
+
+
+def _power_of_two(least: int) -> int:
+    return 2 ** (least - 1).bit_length()
 
 
 def _sequences(lengths: list[int], shape: Shape | None) -> Sequences[Ints]:

@@ -36,14 +36,12 @@ class TrainingSet:
         self._blocks: list[list[Encoded]] = []  # by task
         self._kept: dict[int, Example] = {}
         self.tokens = np.zeros(len(self._members), dtype=np.int64)  # of each example
-        self.longest = 0  # of the windows, and of the sentences in units
         self.notes = piece_warnings(splits_of(tasks), speller)
         for (name, task), table, members in zip(tasks.items(), tables, self._members.T, strict=True):
             rows = task.train.rows
             self._blocks.append([Encoded(**block) for block in table.blocks])
             tokens, units = table.column(lambda block: block["ids"].sizes)[rows], task.train.column("units")
             self.tokens[members >= 0] = tokens[members[members >= 0]]
-            self.longest = max(self.longest, int(units.max()), min(int(tokens.max()), speller.window))
             if missing := units.sum() - table.column(lambda block: block["labelled"])[rows].sum():
                 reason = "they have no tag, or their span cuts a unit or puts whitespace inside a word"
                 self.notes.append(f"{name} train: {missing} units count as unlabelled: {reason}")

@@ -53,7 +53,8 @@ class Layer(nn.Module):
 class PackedEncoder(nn.Module):
     def __init__(self, sizes: EncoderSizes, dropout_rate: float = 0.0) -> None:
         super().__init__()
-        self.sizes, self.width, self.dropout_rate = sizes, sizes.width, dropout_rate
+        self.sizes, self.dropout_rate = sizes, dropout_rate
+        self.width, self.depth = sizes.width, sizes.layers
         self.pieces = nn.Embedding.from_pretrained(torch.empty(sizes.vocabulary, sizes.embedding), freeze=False)
         self.positions = nn.Embedding.from_pretrained(torch.empty(sizes.positions, sizes.embedding), freeze=False)
         self.norm = nn.LayerNorm(sizes.embedding, sizes.epsilon)
@@ -74,7 +75,7 @@ class PackedEncoder(nn.Module):
 class PaddedEncoder(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
-        self.model, self.width = model, model.config.hidden_size
+        self.model, self.width, self.depth = model, model.config.hidden_size, model.config.num_hidden_layers
 
     def forward(self, batch: Batch[Tensor]) -> Tensor:
         windows = list(batch.pieces.split(batch.windows.lengths))

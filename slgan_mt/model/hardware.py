@@ -1,7 +1,8 @@
 """What the device can do, and how batches and work reach it."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib.util import find_spec
 
@@ -15,6 +16,28 @@ from slgan_mt.data.units import Ints
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
+def gpu_fault(index: int = 0) -> str:
+    """Why this build of torch cannot use that NVIDIA GPU, and what to install. Empty if it can, or there is none."""
+    cuda, release = torch.version.cuda, torch.__version__.partition("+")[0]
+    if not cuda or index >= torch.cuda.device_count():  # which asks NVML, and so counts under any driver
+        return ""
+    install = f"pip install --force-reinstall torch=={release} --index-url https://download.pytorch.org/whl/cu126"
+    if not torch.cuda.is_available():
+        driver = 525 if cuda.startswith("12.") else 580
+        return (
+            f"This machine has a GPU, but CUDA {cuda}, which torch {release} is built for, does not start. It needs "
+            f"NVIDIA's driver {driver} or later. Upgrade the driver, or for one from 525 on: {install}"
+        )
+    oldest = min(int(re.sub(r"\D", "", architecture)) for architecture in torch.cuda.get_arch_list())
+    major, minor = torch.cuda.get_device_capability(index)
+    if 10 * major + minor < oldest:
+        return (
+            f"The {torch.cuda.get_device_name(index)} has compute capability {major}.{minor}, and this build of torch "
+            f"needs {oldest / 10} or later. Use a newer card, or a build for older ones: {install}"
+        )
+    return ""
+
+
 def has_bf16(device: torch.device) -> bool:
     """Whether bf16 is native. Emulated, it is several times slower than fp32."""
     if device.type == "cuda":
@@ -24,6 +47,14 @@ def has_bf16(device: torch.device) -> bool:
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return _DTYPES[precision if precision != "auto" else "bf16" if has_bf16(device) else "fp32"]
+
+
+def precision_name(dtype: torch.dtype) -> str:
+    return next(name for name in _DTYPES if _DTYPES[name] == dtype)
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
 plain_devices: set[torch.device] = set()  # kept off the kernels, though they could run them
@@ -37,6 +68,11 @@ def runs_kernels(device: torch.device) -> bool:
 def _supports_triton(device: torch.device) -> bool:
     """NVIDIA cards from Ampere on. Everything else takes the plain torch path."""
     return device.type == "cuda" and not torch.version.hip and has_bf16(device) and find_spec("triton") is not None
+
+
+def forked_rng(device: torch.device) -> AbstractContextManager[None]:
+    """What is drawn inside the block is drawn again after it."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
 def to_buffer(batch: Batch[Ints], device: torch.device) -> Tensor:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from slgan_mt.data.batch import Batch, Sequences
 from slgan_mt.data.ragged import Ints, offsets_of, ranges
@@ -16,7 +15,6 @@ from slgan_mt.model import crf
 from slgan_mt.model.encoder import PackedEncoder, described_encoder
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.hardware import to_device
-from slgan_mt.model.verification import Outcomes
 from slgan_mt.tagging.prepacked import prepack
 from slgan_mt.tagging.store import Blueprint, Graph
 
@@ -60,7 +58,7 @@ class Network:
     def __init__(
         self, blueprint: Blueprint, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
     ) -> None:
-        self.device, self._window = device, blueprint.speller.window
+        self.device = device
         self._sizes = [len(tags) for tags in blueprint.tasks.values()]
         self.generator = Generator(described_encoder(blueprint.encoder), blueprint.tasks).eval()
         self._heads = self.generator.by_task
@@ -104,20 +102,6 @@ class Network:
     def opens(self, task: str, path: Tensor) -> Tensor:
         """Whether each tag of the path opens a span or stands outside all, as those do that may start a sentence."""
         return ~self._heads[task].illegal[-2][path]
-
-    @torch.inference_mode()
-    def probe(self) -> Outcomes:
-        """Everything that tagging asks of the kernels, on made-up input."""
-        lengths = np.array([min(self._window, 70), 5])
-        sentences = Sequences(self.place(np.array([0, 37, 40])), [37, 3], 37)
-        logits = self.logits(np.arange(lengths.sum()) % 8, lengths)
-        outcomes = {f"logit for {task}": each for task, each in logits.items()}
-        for (task, head), size in zip(self._heads.items(), self._sizes, strict=True):
-            emissions = torch.randn(40, size, generator=torch.Generator().manual_seed(0))
-            lattice = Lattice(5 * emissions.to(self.device), head.scores(), sentences)
-            outcomes[f"marginal for {task}"] = crf.marginals(*lattice)
-            outcomes[f"best path for {task}"] = one_hot(lattice.best_path(), size).float()
-        return outcomes
 
     def _torch_forward(self, batch: Batch[Ints]) -> Tensor:
         features = self.generator.encoder(to_device(batch, self.device))

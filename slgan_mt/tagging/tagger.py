@@ -10,10 +10,11 @@ from typing import Any, Self, get_args, overload
 import torch
 from torch import Tensor
 
+from slgan_mt import report
 from slgan_mt.data.sentence import Kind, Sentence
 from slgan_mt.errors import InputError
-from slgan_mt.model.hardware import choose_dtype, runs_kernels
-from slgan_mt.model.verification import verify_kernels
+from slgan_mt.model.hardware import choose_dtype, gpu_fault, runs_kernels
+from slgan_mt.model.verification import first_fault, generator_checks, leave_kernels
 from slgan_mt.tagging import hub
 from slgan_mt.tagging.decoding import Decoder, Result
 from slgan_mt.tagging.dictionary import Entries
@@ -43,11 +44,14 @@ class Tagger:
             raise InputError(f"{folder} is an export, which runs on the CPU in {graph.precision}.")
         if precision not in ("auto", "fp32", "bf16", "fp16") and not graph:
             raise InputError(f"The precision is auto, fp32, bf16 or fp16, not {precision}. `slgan export` makes int8.")
-        place = _device(device or ("cuda" if torch.cuda.is_available() and not graph else "cpu"))
+        place = _device(device or ("cpu" if graph else _default_device()))
         dtype = torch.float32 if graph else choose_dtype(precision, place)
         tagger = cls(blueprint, weights, place, dtype)
         if runs_kernels(place):
-            verify_kernels(tagger.network.probe, place, dtype)
+            with torch.no_grad():  # tagging needs no backward kernel, so none is compiled
+                fault = first_fault(generator_checks(tagger.network.generator, place, dtype))
+            if fault:
+                leave_kernels(place, fault)
         return tagger
 
     def save_pretrained(self, folder: str | Path, private: bool = True) -> None:
@@ -116,8 +120,16 @@ class Tagger:
         return {kind: chosen[kind] for kind in get_args(Kind) if kind in chosen}
 
 
+def _default_device() -> str:
+    if fault := gpu_fault():
+        report.warn([f"Tagging on the CPU. {fault}"])
+    return "cuda" if torch.cuda.is_available() and not fault else "cpu"
+
+
 def _device(name: str) -> torch.device:
     try:
+        if (device := torch.device(name)).type == "cuda" and (fault := gpu_fault(device.index or 0)):
+            raise InputError(fault)
         return torch.empty(0, device=name).device
     except (AssertionError, RuntimeError) as error:
         raise InputError(f"Cannot use the device {name}: {str(error).splitlines()[0]}") from None

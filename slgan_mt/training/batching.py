@@ -11,12 +11,19 @@ import torch
 from slgan_mt.config import TrainConfig
 from slgan_mt.data.batch import Batch, Shape, pack
 from slgan_mt.data.cutting import cut_to_fit
-from slgan_mt.data.examples import count_labelled, count_tokens
+from slgan_mt.data.examples import Example, count_labelled, count_tokens
 from slgan_mt.data.sampling import balance
 from slgan_mt.data.tags import TagSet
 from slgan_mt.data.training_set import TrainingSet
 from slgan_mt.data.units import Ints
+from slgan_mt.model.slgan import Slgan
 from slgan_mt.training.ranks import Ranks
+
+_BYTES_PER_ACTIVATION = 160  # for each token, layer and unit of width: what the plain path keeps in fp32, at most
+_BYTES_PER_WEIGHT = 36  # with its gradients, its master copy, AdamW's moments and the copies that dev is scored with
+_CPU_TOKENS = 4096  # a larger micro-batch is no faster
+_CPU_BYTES = 8e9
+_FEWEST_TOKENS = 256
 
 
 class Share(NamedTuple):
@@ -26,9 +33,11 @@ class Share(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, examples: TrainingSet, tag_sets: Sequence[TagSet], settings: TrainConfig, ranks: Ranks) -> None:
+    def __init__(
+        self, examples: TrainingSet, tag_sets: Sequence[TagSet], settings: TrainConfig, ranks: Ranks, budget: int
+    ) -> None:
         self._examples, self._tag_sets, self._settings, self._ranks = examples, tag_sets, settings, ranks
-        self._budget = settings.micro_batch_tokens or min(ranks.gather(_usual_budget(ranks.device)))
+        self._budget = budget  # tokens in a micro-batch
         self.per_epoch = math.ceil(len(examples) / settings.batch_size)
 
     def epoch(self, number: int) -> list[Ints]:
@@ -36,6 +45,16 @@ class Batcher:
         return np.split(order, range(self._settings.batch_size, len(order), self._settings.batch_size))
 
     def share(self, batch: Ints, fixed_shapes: bool) -> Share:
+        own, tokens, labelled = self._divide(batch)
+        packed = [pack(part, self._tag_sets, labelled, Shape.fitting(part) if fixed_shapes else None) for part in own]
+        return Share(packed, tokens, labelled)
+
+    def of_one_shape(self, batch: Ints) -> list[Batch[Ints]]:
+        """Two unlike micro-batches that one CUDA graph serves: this rank's first, and the same less a sentence."""
+        (first, *_), _, labelled = self._divide(batch)
+        return [pack(part, self._tag_sets, labelled, Shape.fitting(first)) for part in (first, first[1:])]
+
+    def _divide(self, batch: Ints) -> tuple[list[list[Example]], int, list[int]]:
         ranks, tag_sets = self._ranks, self._tag_sets
         examples = [part for each in self._examples.take(batch) for part in cut_to_fit(each, tag_sets, self._budget)]
         tokens, labelled = count_tokens(examples), count_labelled(examples, len(tag_sets))
@@ -43,13 +62,17 @@ class Batcher:
             shares = balance(examples, ranks.count * micro_batches)
             if all(len(share) == 1 or count_tokens(share) <= self._budget for share in shares):
                 break
-        packed = [
-            pack(share, tag_sets, labelled, Shape.fitting(share, self._examples.longest) if fixed_shapes else None)
-            for share in shares[ranks.rank :: ranks.count]
-        ]
-        return Share(packed, tokens, labelled)
+        return shares[ranks.rank :: ranks.count], tokens, labelled
 
 
-def _usual_budget(device: torch.device) -> int:
-    """A token of a base-sized model takes 1 to 2 MB in fp32, and a GPU's kernels keep less than half of that."""
-    return torch.cuda.get_device_properties(device).total_memory // 2**21 if device.type == "cuda" else 4096
+def default_token_budget(model: Slgan, device: torch.device) -> int:
+    """The tokens whose activations fit beside the model, in this process's share of the device."""
+    encoders = filter(None, (model.generator.encoder, model.judge_encoder))
+    token_bytes = _BYTES_PER_ACTIVATION * sum(encoder.depth * encoder.width for encoder in encoders)
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+        memory *= torch.cuda.get_per_process_memory_fraction(device)
+        tokens = (memory - _BYTES_PER_WEIGHT * sum(weight.numel() for weight in model.parameters())) / token_bytes
+    else:
+        tokens = min(_CPU_TOKENS, _CPU_BYTES / token_bytes)
+    return max(_FEWEST_TOKENS, int(tokens))

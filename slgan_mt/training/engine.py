@@ -22,6 +22,7 @@ from slgan_mt.model.generator import TagHead
 from slgan_mt.model.slgan import Slgan
 from slgan_mt.tagging.store import Weights
 from slgan_mt.training.flat import FlatModel, aligned_size
+from slgan_mt.training.graphs import CudaGraphStep, replayable
 from slgan_mt.training.optimizer import ShardAdamW, divide_model
 from slgan_mt.training.ranks import Ranks
 
@@ -30,13 +31,10 @@ _SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis"
 
 class Engine:
     def __init__(
-        self, model: Slgan, settings: TrainConfig, ds_config: dict[str, Any], ranks: Ranks, graphs: bool
+        self, model: Slgan, settings: TrainConfig, ds_config: dict[str, Any], ranks: Ranks, dtype: torch.dtype
     ) -> None:
         self.model, self.ranks, self.device = model, ranks, ranks.device
-        stage, self.dtype = (
-            ds_config["zero_optimization"]["stage"],
-            hardware.choose_dtype(settings.precision, self.device),
-        )
+        stage, self.dtype = ds_config["zero_optimization"]["stage"], dtype
         self.layout = f"ZeRO stage {stage} on {ranks.count} rank(s) in {str(self.dtype).removeprefix('torch.')}"
         parts = divide_model(model, settings)
         members = [parameter for part in parts for parameter in part.parameters]
@@ -63,7 +61,7 @@ class Engine:
 
         size: Callable[[Any], int]
         if self._flat:
-            self._flat.bind(graphs)
+            self._flat.bind(graphs=replayable(model, settings, self.device))
             size, self._master = aligned_size, self._zero.single_partition_of_fp32_groups[0]
             working = self._zero.parallel_partitioned_bit16_groups[0][ranks.rank]
             if self.dtype == torch.float32 and not self._zero.cpu_offload:
@@ -74,10 +72,10 @@ class Engine:
         skipped = ranks.rank * len(self._master) if self._flat else 0
         self.optimizer.place([sum(map(size, part.parameters)) for part in parts], skipped, self._master.device)
 
-    def rehearse(self, batch: Batch[Ints]) -> None:
-        """Record this batch's graph without training on it."""
-        assert self._flat
-        self._flat.differentiate(batch)
+    @property
+    def graphs(self) -> CudaGraphStep | None:
+        """What replays the steps as CUDA graphs, for as long as it does."""
+        return self._flat.step if self._flat and self._flat.step.enabled else None
 
     def step(self, micro_batches: Sequence[Batch[Ints]], step: int, lr_factor: float) -> Tensor:
         """One update. Returns this rank's measurements, summed over its micro-batches."""

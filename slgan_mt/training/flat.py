@@ -4,7 +4,7 @@ ZeRO runs Python and several copies for each parameter, and a GPU step is too sh
 weights as views of one tensor it has one gradient to reduce, and forward and backward together fit in a CUDA graph.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from slgan_mt.data.batch import Batch
 from slgan_mt.data.units import Ints
-from slgan_mt.model.hardware import to_device
 from slgan_mt.model.slgan import Slgan
-from slgan_mt.training.graphs import Replayed
+from slgan_mt.model.verification import Outputs
+from slgan_mt.training.graphs import CudaGraphStep
 
 
 def aligned_size(parameter: Tensor) -> int:
@@ -47,11 +47,7 @@ class FlatModel(nn.Module):
             for member, view in zip(self._members, self._gradient_views, strict=True):
                 member.register_hook(view.copy_)
         self._loss_scale = torch.ones((), device=device)
-        self.differentiate: Callable[[Batch[Ints]], Tensor] = (
-            Replayed(self._backpropagate, device)
-            if graphs
-            else lambda batch: self._backpropagate(to_device(batch, device))
-        )
+        self.step = CudaGraphStep(self._backpropagate, device, enabled=graphs)
 
     def get_model(self) -> Slgan:
         return self.__dict__["_model"]
@@ -59,19 +55,19 @@ class FlatModel(nn.Module):
     def forward(self, micro_batches: Sequence[Batch[Ints]], loss_scale: float) -> tuple[Tensor, Tensor]:
         """A stand-in for the loss, and the summed measurements. Adding the gradients here leaves ZeRO one to reduce."""
         self._loss_scale.fill_(loss_scale)
-        measures, gradient = self.differentiate(micro_batches[0]).clone(), self._gradient
+        measures, gradient = self.step(micro_batches[0])["measures"].clone(), self._gradient
         if len(micro_batches) > 1:
             gradient = gradient.to(torch.float32, copy=True)
             for batch in micro_batches[1:]:
-                measures += self.differentiate(batch)
+                measures += self.step(batch)["measures"]
                 gradient += self._gradient
         return _Differentiated.apply(self.weights, gradient.to(self.weights.dtype)), measures
 
-    def _backpropagate(self, batch: Batch[Tensor]) -> Tensor:
+    def _backpropagate(self, batch: Batch[Tensor]) -> Outputs:
         loss, measures = self.get_model()(batch)
         gradients = torch.autograd.grad(loss, self._members, self._loss_scale, materialize_grads=True)
         torch._foreach_copy_(self._gradient_views, gradients)
-        return measures
+        return {"measures": measures, "gradient": self._gradient}
 
 
 class _Differentiated(torch.autograd.Function):

@@ -99,10 +99,10 @@ def choose_update(device: torch.device) -> Callable[..., None]:
         from slgan_mt.model.kernels.adamw import adamw_update
 
         return adamw_update
-    return _plain_update
+    return plain_update
 
 
-def _plain_update(
+def plain_update(
     weights: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, divisor: Tensor,
     *, step: int, lr: float, weight_decay: float, betas: tuple[float, float], eps: float,
 ) -> None:  # fmt: skip

@@ -1,55 +1,46 @@
-"""Check the CUDA path against the plain one on a run's first batch: the kernels, and then their replay as a graph."""
+"""What all ranks settle before the first step: their precision, and whether the kernels can be trusted."""
 
-import copy
+from collections.abc import Iterator
 
 import torch
-from torch import Tensor
 
-from slgan_mt import report
-from slgan_mt.config import TrainConfig
-from slgan_mt.data.batch import Batch
-from slgan_mt.data.units import Ints
-from slgan_mt.errors import InputError
-from slgan_mt.model.hardware import choose_dtype, runs_kernels, to_device
+from slgan_mt.config import RunConfig, TrainConfig
+from slgan_mt.model.hardware import choose_dtype, plain_devices, runs_kernels
 from slgan_mt.model.slgan import Slgan
-from slgan_mt.model.verification import Outcomes, first_difference, verify_kernels
-from slgan_mt.training.graphs import Replayed
-from slgan_mt.training.optimizer import BETAS, EPSILON, choose_update
+from slgan_mt.model.verification import Comparison, attention_check, first_fault, generator_checks, leave_kernels
+from slgan_mt.training.optimizer import BETAS, EPSILON, choose_update, plain_update
+from slgan_mt.training.ranks import Ranks
 
 
-def check_fast_path(
-    model: Slgan, batch: Batch[Ints], settings: TrainConfig, device: torch.device, graphs: bool
-) -> bool:
-    """Returns whether graphs, if they are wanted, can be used."""
-    dtype = choose_dtype(settings.precision, device)
-    twin = copy.deepcopy(model).to(device, dtype)
-    for judge in twin.judges:
-        judge.gan.alpha = 0.0  # type: ignore[union-attr]
-    parameters, adam_state = dict(twin.named_parameters()), torch.rand(4, 4096, device=device)
+def agree_on_dtype(settings: TrainConfig, ranks: Ranks) -> torch.dtype:
+    dtype, *others = set(ranks.gather(choose_dtype(settings.precision, ranks.device)))
+    return torch.float32 if others else dtype
 
-    def differentiate(placed: Batch[Tensor]) -> Outcomes:
-        loss, _ = twin(placed)
-        scale = torch.full_like(loss, 1024)  # or fp16 gradients would vanish
-        gradients = torch.autograd.grad(loss, list(parameters.values()), scale, materialize_grads=True)
-        named = {f"gradient of {name}": gradient for name, gradient in zip(parameters, gradients, strict=True)}
-        return {"loss": scale * loss.detach()} | named
 
-    def whole_step() -> Outcomes:
-        placed, state, update = to_device(batch, device), adam_state.clone(), choose_update(device)
-        update(*state, state.new_full((), 2), step=2, lr=1.0, weight_decay=0.5, betas=BETAS, eps=EPSILON)
-        twin.train()
-        # The two paths draw dropout differently, so with it they need only both be finite.
-        finite = torch.stack([each.isfinite().all() for each in differentiate(placed).values()]).all()
-        twin.eval()
-        return {**differentiate(placed), "update": state[0] - adam_state[0], "step with dropout": finite.float()}
+def agree_on_kernels(model: Slgan, config: RunConfig, ranks: Ranks, dtype: torch.dtype) -> None:
+    """If any rank cannot run the kernels, or finds one wrong, all take the plain path."""
+    device = ranks.device
+    able = ranks.gather(runs_kernels(device))
+    if not any(able):
+        return
+    fault = first_fault(_checks(model, config, device, dtype)) if all(able) else "not every rank can run them"
+    if fault := next(filter(None, ranks.gather(fault)), ""):
+        leave_kernels(device, fault) if ranks.first else plain_devices.add(device)
 
-    expected = verify_kernels(whole_step, device, dtype)
-    if not (graphs and runs_kernels(device)):
-        return False
-    try:
-        replayed = Replayed(differentiate, device)(batch)
-    except RuntimeError as error:  # a recording that fails leaves the process unfit to go on
-        raise InputError(f"The step cannot be recorded as a CUDA graph. Set train.cuda_graphs=false. {error}") from None
-    if fault := first_difference(replayed, {name: expected[name] for name in replayed}, dtype):
-        report.warn([f"Training without CUDA graphs, which is slower. A replay is wrong: {fault}."])
-    return not fault
+
+def _checks(model: Slgan, config: RunConfig, device: torch.device, dtype: torch.dtype) -> Iterator[Comparison]:
+    yield from generator_checks(model.generator, device, dtype, config.train.dropout)
+    if config.gan.enabled:
+        yield attention_check(2, config.gan.middle_size, device, dtype)  # a head for each stream of labels
+    yield _adamw_check(device)
+
+
+def _adamw_check(device: torch.device) -> Comparison:
+    before = torch.rand(4, 3000, generator=torch.Generator().manual_seed(0)).to(device)
+    changes = []
+    for update in (choose_update(device), plain_update):
+        after = before.clone()
+        update(*after, after.new_full((), 2), step=2, lr=1.0, weight_decay=0.5, betas=BETAS, eps=EPSILON)
+        weights, _, mean, square = after - before
+        changes.append({"update": weights, "first moment": mean, "second moment": square})
+    return Comparison("AdamW", changes[0], changes[1], torch.float32)

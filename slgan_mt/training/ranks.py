@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, distributed
 
 from slgan_mt.errors import InputError
+from slgan_mt.model.hardware import gpu_fault
 from slgan_mt.training.process import keep_freed_memory
 
 
@@ -21,7 +22,10 @@ class Ranks:
         self.first = self.rank == 0
         local_rank = int(os.environ.setdefault("LOCAL_RANK", "0"))
         local_count = int(os.environ.get("LOCAL_SIZE") or os.environ.get("LOCAL_WORLD_SIZE") or 1)
-        if torch.cuda.is_available() and os.environ.get("DS_ACCELERATOR") != "cpu":
+        wants_gpu = os.environ.get("DS_ACCELERATOR") != "cpu"
+        if wants_gpu and (fault := gpu_fault(local_rank)):
+            raise InputError(f"{fault}\nTo train on the CPU instead, set CUDA_VISIBLE_DEVICES to nothing.")
+        if wants_gpu and torch.cuda.is_available():
             if local_rank >= (gpus := torch.cuda.device_count()):
                 raise InputError(
                     f"There are more ranks on this machine than its {gpus} GPU(s). Lower --num_accelerators."

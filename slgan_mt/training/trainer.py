@@ -13,22 +13,21 @@ from slgan_mt.config import RunConfig
 from slgan_mt.data.tasks import Task
 from slgan_mt.data.units import Ints
 from slgan_mt.errors import InputError
-from slgan_mt.model.hardware import runs_kernels
+from slgan_mt.model.hardware import device_name, precision_name, runs_kernels
 from slgan_mt.tagging.card import model_card
 from slgan_mt.tagging.evaluation import Evaluation, TestSet
 from slgan_mt.tagging.store import Weights, save_model
 from slgan_mt.tagging.tagger import Tagger
 from slgan_mt.training import resuming
 from slgan_mt.training.assembly import assemble
-from slgan_mt.training.batching import Batcher
+from slgan_mt.training.batching import Batcher, default_token_budget
 from slgan_mt.training.board import Board
 from slgan_mt.training.engine import Engine
 from slgan_mt.training.folder import RunFolder
-from slgan_mt.training.graphs import replayable
 from slgan_mt.training.judges import save_judges
 from slgan_mt.training.meter import Meter
 from slgan_mt.training.optimizer import lr_factor
-from slgan_mt.training.preflight import check_fast_path
+from slgan_mt.training.preflight import agree_on_dtype, agree_on_kernels
 from slgan_mt.training.progress import SKIPS_IN_A_ROW, Progress
 from slgan_mt.training.provenance import software
 from slgan_mt.training.ranks import Ranks
@@ -41,22 +40,31 @@ class Trainer:
     ) -> None:
         self.config, self.settings, self.tasks, self.folder, self.ranks = config, config.train, tasks, folder, ranks
         model, self.blueprint, self.examples = assemble(config, tasks)
-        self.batcher = Batcher(self.examples, list(self.blueprint.tasks.values()), config.train, ranks)
-        self._graphs = ds_config["zero_optimization"]["stage"] < 3 and replayable(model, config.train, ranks.device)
-        if runs_kernels(ranks.device):
-            batch = self.batcher.share(self.batcher.epoch(0)[0], self._graphs).micro_batches[0]
-            self._graphs = check_fast_path(model, batch, config.train, ranks.device, self._graphs)
-        self.engine = Engine(model, config.train, ds_config, ranks, self._graphs)
-        if self._graphs:  # smaller graphs fit in the memory of a larger one, but a larger one would take more
+        dtype = agree_on_dtype(config.train, ranks)
+        agree_on_kernels(model, config, ranks, dtype)
+        budget = config.train.micro_batch_tokens or min(ranks.gather(default_token_budget(model, ranks.device)))
+        self.batcher = Batcher(self.examples, list(self.blueprint.tasks.values()), config.train, ranks, budget)
+        self.engine = Engine(model, config.train, ds_config, ranks, dtype)
+        if self.engine.graphs:  # smaller graphs fit in the memory of a larger one, but a larger one would take more
             largest = max(self.batcher.epoch(0), key=lambda batch: self.examples.tokens[batch].sum())
-            self.engine.rehearse(self.batcher.share(largest, fixed_shapes=True).micro_batches[0])
+            self.engine.graphs.warm_up(self.batcher.of_one_shape(largest))
+        self._agree(due=False)
         self.dev = Evaluation(
             self.blueprint, {name: TestSet(name, task.dev) for name, task in tasks.items()}, ranks.device
         )
         self.total_steps = self.batcher.per_epoch * config.train.epochs
         self.progress, self._meter = Progress(), Meter(ranks)
         self._best_weights: Weights = {}
-        self._launch = {"layout": self.engine.layout, "deepspeed": ds_config}
+        self._launch = {
+            "encoder": config.start_from or config.encoder,
+            "unit": config.unit,
+            "device": device_name(ranks.device),
+            "precision": precision_name(dtype),
+            "kernels": runs_kernels(ranks.device),
+            "graphs": self.engine.graphs is not None,
+            "layout": self.engine.layout,
+            "deepspeed": ds_config,
+        }
 
     def run(self, stop: StopRequest, on_epoch: Callable[[list[dict[str, Any]]], bool]) -> dict[str, Any]:
         """Train, save the model of the best epoch on dev, and return the run's metrics."""
@@ -67,7 +75,9 @@ class Trainer:
         self._stop, stop.deferred = stop, True
         self._saved_step, self._saved_time = progress.step, time.monotonic()
         self._board = Board(folder, self.engine.optimizer.owners, progress.step) if ranks.first else None
-        with report.ProgressBar(self.total_steps, progress.step, self.engine.layout, ranks.first) as self._bar:
+        if ranks.first:
+            report.launch(self._launch, progress.step)
+        with report.ProgressBar(self.total_steps, progress.step, ranks.first) as self._bar:
             while len(progress.epochs) < min(self.settings.epochs, progress.best_epoch + self.settings.patience):
                 self._end_epoch(self._train_epoch())
                 if on_epoch(progress.epochs):
@@ -76,7 +86,7 @@ class Trainer:
 
     def step(self, batch: Ints) -> None:
         """One update on a global batch, of which this rank takes its share."""
-        share, step = self.batcher.share(batch, self._graphs), self.progress.step
+        share, step = self.batcher.share(batch, self.engine.graphs is not None), self.progress.step
         self.ranks.seed(self.settings.seed, step)
         factor = lr_factor(step, self.total_steps, self.settings.warmup)
         measures = self.engine.step(share.micro_batches, step, factor)
@@ -98,7 +108,7 @@ class Trainer:
             due: int = progress.step % (settings.checkpoint_steps or math.inf) == 0
             if last or progress.step % agree_every == 0:
                 overdue = time.monotonic() - self._saved_time >= 60 * settings.checkpoint_minutes
-                signal, due = self.ranks.largest(self._stop.signal, due or overdue)
+                signal, due = self._agree(due or overdue, self._stop.signal)
             if (wait := bool(last or due or signal)) or progress.step % log_every == 0:
                 self._log(wait)
             if signal:
@@ -106,6 +116,13 @@ class Trainer:
             if due and not progress.skipped_lately:  # a diverging run must not push out its last sound checkpoints
                 self._checkpoint()
         return {"sentences": sum(map(len, remaining)), "seconds": time.perf_counter() - began}
+
+    def _agree(self, due: int, signal: int = 0) -> tuple[int, int]:
+        """Any rank's signal, and whether a checkpoint is due on any. If one has left its CUDA graphs, all do."""
+        signal, due, eager = self.ranks.largest(signal, due, self.engine.graphs is None)
+        if eager and self.engine.graphs:
+            self.engine.graphs.disable()
+        return signal, due
 
     def _log(self, wait: bool) -> None:
         step, owners = self.progress.step, self.engine.optimizer.owners

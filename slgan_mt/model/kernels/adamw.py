@@ -4,6 +4,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from slgan_mt.model.kernels.launch import launch
+
 _BLOCK = 2048
 
 
@@ -13,7 +15,8 @@ def adamw_update(
 ) -> None:  # fmt: skip
     """Update in place from `gradient / divisor`, or change nothing if the divisor is not finite."""
     step_size, root_correction = lr / (1 - betas[0] ** step), (1 - betas[1] ** step) ** 0.5
-    _update[(triton.cdiv(len(weights), _BLOCK),)](
+    launch(
+        _update, (triton.cdiv(len(weights), _BLOCK),),
         weights, gradient, mean, square, divisor, len(weights), lr * weight_decay, step_size, root_correction,
         *betas, eps, _BLOCK, num_warps=8,
     )  # fmt: skip

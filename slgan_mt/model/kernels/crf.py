@@ -9,6 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from slgan_mt.data.batch import Sequences
+from slgan_mt.model.kernels.launch import launch
 from slgan_mt.model.kernels.sequences import bounds
 
 
@@ -16,24 +17,19 @@ def messages(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) ->
     masks, units, tags = emissions.shape
     count = len(sequences.lengths)
     result, totals = emissions.new_empty(2, masks, units, tags), emissions.new_empty(2, masks, count)
-    _sweep[(count, masks, 2)](
-        emissions.contiguous(),
-        _both_ways(scores),
-        sequences.offsets,
-        result,
-        totals,
-        None,
-        units,
-        tags,
+    launch(
+        _sweep, (count, masks, 2),
+        emissions.contiguous(), _both_ways(scores), sequences.offsets, result, totals, None, units, tags,
         **_tiling(tags),
-    )
+    )  # fmt: skip
     return result, totals[0]
 
 
 def best_path(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) -> Tensor:
     units, tags = emissions.shape
     path, pointers = (emissions.new_empty(shape, dtype=torch.int64) for shape in ((units,), (units, tags)))
-    _sweep[(len(sequences.lengths), 1, 1)](
+    launch(
+        _sweep, (len(sequences.lengths), 1, 1),
         emissions.contiguous(), _both_ways(scores), sequences.offsets, torch.empty_like(pointers, dtype=torch.float32),
         path, pointers, units, tags, **_tiling(tags),
     )  # fmt: skip
@@ -47,7 +43,8 @@ def gradients(
     count, tiling = len(sequences.lengths), _tiling(tags)
     d_emissions, d_scores = emissions.new_empty(emissions.shape), scores.new_empty(masks * count, tags + 2, tags)
     state = messages[0] + emissions
-    _counts[(count, masks, triton.cdiv(tags, tiling["CHUNK"]))](
+    launch(
+        _counts, (count, masks, triton.cdiv(tags, tiling["CHUNK"])),
         state - state.amax(-1, keepdim=True), messages[0], (state + messages[1]).softmax(-1), scores.contiguous(),
         sequences.offsets, weights.contiguous(), d_emissions, d_scores, units, tags, **tiling,
     )  # fmt: skip

@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from slgan_mt.model.kernels.launch import launch
 from slgan_mt.model.kernels.random import dropout_factor
 
 _BACKWARD_ROWS = 8
@@ -24,7 +25,7 @@ def add_norm_forward(
     """layer_norm(residual + dropout(branch)). It overwrites `branch`."""
     rows, width = branch.shape
     result = Normalised(torch.empty_like(branch), branch, branch.new_empty(rows, dtype=torch.float32))
-    _forward[(rows,)](*result, residual, gain, bias, seed, epsilon, width, triton.next_power_of_2(width), rate)
+    launch(_forward, (rows,), *result, residual, gain, bias, seed, epsilon, width, triton.next_power_of_2(width), rate)
     return result
 
 
@@ -35,8 +36,8 @@ def add_norm_backward(
     rows, width = d_output.shape
     parts = triton.cdiv(rows, _BACKWARD_ROWS)
     results = torch.empty_like(d_output), torch.empty_like(d_output), inverse_deviation.new_empty(parts, 3, width)
-    _backward[(parts,)](
-        *results, d_output, standardised, inverse_deviation, gain, seed, rows,
+    launch(
+        _backward, (parts,), *results, d_output, standardised, inverse_deviation, gain, seed, rows,
         width, triton.next_power_of_2(width), _BACKWARD_ROWS, rate, num_warps=4,
     )  # fmt: skip
     return results
