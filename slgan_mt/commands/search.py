@@ -8,6 +8,7 @@ from typer import Option, Typer
 
 from slgan_mt.commands.options import DeepSpeedFile, RunFile, Settings
 from slgan_mt.config import RunConfig, load_config, load_ds_config, shipped
+from slgan_mt.errors import require
 from slgan_mt.search.cluster import Resources
 
 app = Typer()
@@ -36,6 +37,7 @@ def sweep(
     address: Address = None,
 ) -> None:
     """Search for the settings that score best on dev. The same command goes on after an interruption."""
+    require("ray", "slgan sweep")
     base, deepspeed = _base(config, settings, "sweep"), load_ds_config(ds_config)
     resources = Resources(address, ranks, gpus, cpus, parallel)
     from slgan_mt.search.sweep import sweep
@@ -62,6 +64,7 @@ def compare(
     address: Address = None,
 ) -> None:
     """Train variants of a run over several seeds, and print how each differs from the first."""
+    require("ray", "slgan compare")
     base, deepspeed = _base(config, settings, "compare"), load_ds_config(ds_config)
     resources = Resources(address, ranks, gpus, cpus, parallel)
     from slgan_mt.search.compare import compare

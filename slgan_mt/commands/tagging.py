@@ -13,7 +13,7 @@ from slgan_mt.commands.options import AsJson, Encoding, Reading, reading_options
 from slgan_mt.commands.output import check_output, write
 from slgan_mt.config import Precision, load_config
 from slgan_mt.data.sentence import Source
-from slgan_mt.errors import InputError
+from slgan_mt.errors import InputError, require
 from slgan_mt.training.process import starting_up
 
 if TYPE_CHECKING:
@@ -104,6 +104,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a model for ONNX Runtime, and report how its F1 changes."""
+    require("onnxruntime", "slgan export")
     if malformed := [each for each in dev or () if "=" not in each]:
         raise InputError(f"Cannot read --dev {malformed[0]}: write TASK=FILE.")
     from slgan_mt.tagging.export import export_model

@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot
 
 from slgan_mt.data.batch import Batch, Sequences
 from slgan_mt.data.ragged import Ints, offsets_of, ranges
-from slgan_mt.errors import InputError
+from slgan_mt.errors import InputError, require
 from slgan_mt.model import crf
 from slgan_mt.model.encoder import PackedEncoder, described_encoder
 from slgan_mt.model.generator import Generator
@@ -125,6 +125,7 @@ class Network:
 
 
 def _onnx_forward(graph: Graph) -> Callable[[Batch[Ints]], Tensor]:
+    require("onnxruntime", "An exported model")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its official builds report to Microsoft
     import onnxruntime
 
