@@ -1,10 +1,13 @@
 import os
 import shutil
+import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
 
 from launch import ROOT, finish, start
 from tiny import tiny_settings
@@ -22,6 +25,143 @@ def test_the_wheel_trains_outside_the_checkout(encoder, tmp_path):
     assert (tmp_path / "runs/default/model/model.safetensors").exists()
 
 
+@pytest.mark.parametrize(("python", "left_out"), [("3.12", set()), ("3.14", set()), ("3.15", {"onnxruntime", "ray"})])
+def test_only_python_3_15_leaves_libraries_out(python, left_out):
+    markers = {each.name: each.marker for each in requirements() if each.marker}
+    environment = {"python_version": python, "sys_platform": "linux"}
+    assert {name for name, marker in markers.items() if not marker.evaluate(environment)} == left_out
+
+
+def test_every_library_is_pinned_within_its_range():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pins = {pin.name: str(pin.specifier)[2:] for pin in (Requirement(line) for line in lines if line[0] != "#")}
+    assert [each for each in requirements() if each.name != "triton" and pins[each.name] not in each.specifier] == []
+
+
+def requirements():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    return list(map(Requirement, project["dependencies"] + project["optional-dependencies"]["dev"]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "needs"),
+    [
+        (["sweep"], "slgan sweep needs Ray"),
+        (["compare"], "slgan compare needs Ray"),
+        (["export", ROOT / "tests/saved/format1", "exported"], "slgan export needs ONNX Runtime"),
+        (["predict", ROOT / "tests/saved/format1_int8"], "An exported model needs ONNX Runtime"),
+    ],
+)
+def test_a_command_names_the_library_that_it_lacks(slgan, monkeypatch, tmp_path, arguments, needs):
+    monkeypatch.chdir(tmp_path)
+    for module in ("onnxruntime", "ray"):
+        monkeypatch.setitem(sys.modules, module, None)
+    message = " ".join(slgan(*arguments, status=2).split())
+    assert message.startswith(f"Error: {needs}") and message.endswith("on Python 3.14.")
+    assert not list(tmp_path.iterdir())
+
+
+# Answers the launcher's questions, and makes a .venv whose pip and deepspeed only print their arguments.
+PYTHON = r"""case "$*" in
+    *version_info*) echo VERSION ;;
+    *executable*) realpath "$0" ;;
+    "-m venv "*)
+        mkdir -p "$3/bin" && cd "$3/bin" && ln -s "$0" python3
+        echo "#!/bin/sh
+            [ \$1 = --version ] && exec echo 'pip 26 from $3/lib/pip (python VERSION)'
+            echo pip \"\$@\"; exit \${PIP_STATUS-0}" >pip
+        printf '%s\n' '#!/bin/sh' 'printf "%s\n" "$@"' >deepspeed
+        chmod +x pip deepspeed ;;
+esac"""
+
+
+class Machine:
+    """A copy of the launcher, and a PATH on which python3 is 3.15."""
+
+    def __init__(self, folder):
+        self.folder, self.checkout = folder, folder / "a checkout"
+        self.checkout.mkdir()
+        for name in ("launcher.sh", ".python-version", "pyproject.toml", "constraints.txt"):
+            shutil.copy(ROOT / name, self.checkout)
+        self.python("bin/python3", "3.15")
+        for tool in ("bash", "cat", "chmod", "cksum", "dirname", "echo", "grep", "ln", "mkdir", "realpath", "rm"):
+            (folder / "bin" / tool).symlink_to(shutil.which(tool))
+
+    def program(self, name, script):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+        return path
+
+    def python(self, name, version):
+        return self.program(name, PYTHON.replace("VERSION", version))
+
+    def launch(self, *arguments, status=0, **variables):
+        variables["PATH"] = f"{self.checkout}/.venv/bin:{self.folder}/shims:{self.folder}/bin"
+        command = [self.checkout / "launcher.sh", *arguments]
+        result = subprocess.run(command, cwd=self.folder, env=variables, capture_output=True, text=True, timeout=60)
+        assert result.returncode == status, result.stderr
+        return result
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)
+
+
+@pytest.mark.parametrize("way", ["python3.14", "python3", "behind a failing shim", "pyenv", "uv"])
+def test_the_launcher_finds_its_python(machine, way):
+    python = machine.python(
+        {"python3": "bin/python3", "pyenv": "opt/p", "uv": "opt/p"}.get(way, "bin/python3.14"), "3.14"
+    )
+    if way == "behind a failing shim":
+        machine.program("shims/python3.14", "echo 'pyenv: command not found' >&2; exit 127")
+    elif way == "pyenv":
+        machine.program("shims/python3.14", f'[ "$PYENV_VERSION" = 3.14 ] && exec {python} "$@"')
+    elif way == "uv":
+        machine.program("bin/uv", f"echo {python}")
+    making, installing, pip = machine.launch(PYENV_VERSION="3.15").stderr.splitlines()
+    assert making.endswith(f"Python 3.14 ({python})") and "minutes" in installing
+    assert pip.startswith("pip install --no-compile") and "--quiet" not in pip
+    assert machine.launch().stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("variables", "remedy"),
+    [({}, "uv python install 3.14"), ({"PYTHON": "python3.11"}, "3.12 or later"), ({"PYTHON": "none"}, "does not run")],
+)
+def test_without_its_python_the_launcher_says_so_and_keeps_the_venv(machine, variables, remedy):
+    machine.python("bin/python3.11", "3.11")
+    machine.python("bin/python3.12", "3.12")
+    assert "Python 3.12" in machine.launch(PYTHON="python3.12").stderr
+    (line,) = machine.launch(status=2, **variables).stderr.splitlines()
+    assert remedy in line
+    assert machine.launch(PYTHON="python3.12").stderr == ""
+
+
+@pytest.mark.parametrize("fault", ["another Python", "broken", "moved"])
+def test_the_launcher_rebuilds_a_venv_that_will_not_do(machine, fault):
+    machine.python("bin/python3.14", "3.14")
+    machine.launch(**{"PYTHON": "python3"} if fault == "another Python" else {})
+    (machine.checkout / ".venv/stale").touch()
+    if fault == "broken":
+        (machine.checkout / ".venv/bin/pip").write_text("#!/gone/python\n")
+    elif fault == "moved":
+        machine.checkout = machine.checkout.rename(machine.folder / "moved")
+    assert "pip install" in machine.launch().stderr
+    assert not (machine.checkout / ".venv/stale").exists()
+
+
+def test_the_launcher_installs_into_the_same_venv_after_a_failure_or_a_new_pin(machine):
+    machine.python("bin/python3.14", "3.14")
+    assert machine.launch(status=1, PIP_STATUS="1").stdout == ""
+    assert machine.launch().stderr.startswith("Installing")
+    (machine.checkout / "constraints.txt").write_text("torch==3.0\n")
+    messages = machine.launch(PYTHONDONTWRITEBYTECODE="1").stderr
+    assert messages.startswith("Installing") and "torch==3.0" in messages and " --compile " in messages
+
+
 @pytest.mark.parametrize(
     ("arguments", "flags", "settings"),
     [
@@ -30,12 +170,7 @@ def test_the_wheel_trains_outside_the_checkout(encoder, tmp_path):
         (["--hostfile", "my hosts", "--", "--config", "x"], ["--hostfile", "my hosts"], ["--config", "x"]),
     ],
 )
-def test_the_launcher_parts_deepspeeds_flags_from_the_runs(tmp_path, arguments, flags, settings):
-    for name in ("launcher.sh", "pyproject.toml", "constraints.txt"):
-        shutil.copy(ROOT / name, tmp_path)
-    # An environment that is up to date, and whose `deepspeed` prints its arguments.
-    script = r"""mkdir -p .venv/bin; cat pyproject.toml constraints.txt | cksum >.venv/installed
-        echo 'printf "%s\n" "$@"' >.venv/bin/deepspeed; chmod +x .venv/bin/deepspeed"""
-    finish(start("sh", "-c", script, cwd=tmp_path))
-    entry = [f"{tmp_path}/slgan_mt/train.py", "--ds_config", f"{tmp_path}/ds_configs/zero2.json"]
-    assert finish(start(tmp_path / "launcher.sh", *arguments)).splitlines() == ["--quiet", *flags, *entry, *settings]
+def test_the_launcher_parts_deepspeeds_flags_from_the_runs(machine, arguments, flags, settings):
+    machine.python("bin/python3.14", "3.14")
+    entry = [f"{machine.checkout}/slgan_mt/train.py", "--ds_config", f"{machine.checkout}/ds_configs/zero2.json"]
+    assert machine.launch(*arguments).stdout.splitlines() == ["--quiet", *flags, *entry, *settings]
