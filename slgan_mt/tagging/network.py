@@ -10,7 +10,7 @@ from torch import Tensor
 
 from slgan_mt.data.batch import Batch, Sequences
 from slgan_mt.data.ragged import Ints, offsets_of, ranges
-from slgan_mt.errors import InputError
+from slgan_mt.errors import InputError, require
 from slgan_mt.model import crf
 from slgan_mt.model.encoder import PackedEncoder, described_encoder
 from slgan_mt.model.generator import Generator
@@ -109,6 +109,7 @@ class Network:
 
 
 def _onnx_forward(graph: Graph) -> Callable[[Batch[Ints]], Tensor]:
+    require("onnxruntime", "An exported model")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its official builds report to Microsoft
     import onnxruntime
 
