@@ -39,6 +39,10 @@ def train_job(job: Job, report: Callable[[dict[str, Any]], None]) -> dict[str, A
     free_last_run()
     if not job.resources.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif job.resources.gpus < 1:  # Ray only counts shares. This limits the memory, and with it the micro-batches.
+        import torch
+
+        torch.cuda.set_per_process_memory_fraction(job.resources.gpus)
     with Path(job.run.output, "train.log").open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
         metrics = train(job.run, job.ds_config, on_epoch)
         if job.afterwards and os.environ.get("RANK", "0") == "0":
