@@ -66,27 +66,5 @@ for ((index = 1; index <= $#; index++)); do
         break
     fi
 done
-# DeepSpeed's top process would die of a signal and leave the ranks behind, so it ignores them, and they go to its child.
-(
-    trap '' INT TERM
-    exec deepspeed "${flags[@]}" "$root/slgan_mt/train.py" --ds_config "$root/ds_configs/zero2.json" "$@"
-) &
-top=$!
-status=0 stopped=0
-trap 'stopped=130' INT
-trap 'stopped=143' TERM
-wait "$top" || status=$?
-while ((stopped)) && kill -0 "$top" 2>/dev/null; do
-    if pgrep -P "$(pgrep -d, -P "$top")" >/dev/null 2>&1; then # until it has started the ranks, the child ignores them too
-        sleep 1 || true
-        kill -TERM "$top" 2>/dev/null || true # it heeds this only where it has other nodes to tell
-        pkill -TERM -P "$top" || true
-        wait "$top" || true
-    else
-        sleep 1 || true
-    fi
-done
-if ((status == 247)); then
-    echo "Error: a rank was killed. If for lack of memory, lower train.micro_batch_tokens and run this again." >&2
-fi
-exit $((stopped ? stopped : status))
+exec python -P -m slgan_mt.training.distributed.supervision \
+    deepspeed "${flags[@]}" "$root/slgan_mt/train.py" --ds_config "$root/ds_configs/zero2.json" "$@"

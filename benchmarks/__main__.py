@@ -18,7 +18,7 @@ from transformers import AutoConfig
 from benchmarks.cases import CASES, Case, write_case
 from benchmarks.micro import crf_seconds, matrix_rate
 from benchmarks.workload import Workload
-from slgan_mt.data.examples import count_tokens
+from slgan_mt.encoding.examples import count_tokens
 from slgan_mt.model.hardware import has_bf16
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")

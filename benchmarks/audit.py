@@ -23,9 +23,9 @@ from slgan_mt.audit.folds import assign
 from slgan_mt.audit.listing import ranked
 from slgan_mt.commands.auditing import run_config
 from slgan_mt.config import load_ds_config
+from slgan_mt.corpus.sentences import Sentences
+from slgan_mt.corpus.tasks import labelled_sentences
 from slgan_mt.data.sentence import Sentence, Span
-from slgan_mt.data.stored import Sentences
-from slgan_mt.data.tasks import labelled_sentences
 from slgan_mt.model.crf import marginals
 from slgan_mt.training.folder import RunFolder
 

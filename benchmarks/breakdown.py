@@ -11,21 +11,21 @@ from torch.autograd import DeviceType
 
 from benchmarks.cases import CASES, write_case
 from slgan_mt.config import load_config, load_ds_config
-from slgan_mt.data.tasks import load_tasks
+from slgan_mt.corpus.tasks import load_tasks
+from slgan_mt.training.distributed.process_group import ProcessGroup
 from slgan_mt.training.folder import RunFolder
-from slgan_mt.training.ranks import Ranks
 from slgan_mt.training.trainer import Trainer
 
 
 def main(
     name: str, corpora: Path = Path("corpora"), encoder: str = "google-bert/bert-base-chinese", rows: int = 30
 ) -> None:
-    ranks = Ranks()
-    on_gpu = ranks.device.type == "cuda"
-    case = {case.name: case for case in CASES[ranks.device.type]}[name]
+    group = ProcessGroup()
+    on_gpu = group.device.type == "cuda"
+    case = {case.name: case for case in CASES[group.device.type]}[name]
     with TemporaryDirectory() as scratch:
         config = load_config(write_case(case, corpora, encoder, Path(scratch)))
-        trainer = Trainer(config, load_ds_config(None), load_tasks(config)[0], RunFolder(config), ranks)
+        trainer = Trainer(config, load_ds_config(None), load_tasks(config)[0], RunFolder(config), group)
     batches = trainer.batcher.epoch(0)[: 24 if on_gpu else 2]
 
     def run(label: str) -> None:
@@ -33,7 +33,7 @@ def main(
         for batch in batches:
             trainer.step(batch)
         queued = time.perf_counter()
-        torch.get_device_module(ranks.device).synchronize()
+        torch.get_device_module(group.device).synchronize()
         each = [1000 * (end - began) / len(batches) for end in (time.perf_counter(), queued)]
         print(f"{label}: {each[0]:.2f} ms a step, of which the host takes {each[1]:.2f}")
 

@@ -10,8 +10,8 @@ import numpy as np
 import regex
 import yaml
 
+from slgan_mt.corpus.sampling import draw_order
 from slgan_mt.data.readers import read
-from slgan_mt.data.sampling import draw_order
 from slgan_mt.data.sentence import Kind, Source
 
 Tagged = list[tuple[str, str]]  # a sentence's characters with their BIOES tags

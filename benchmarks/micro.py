@@ -8,7 +8,7 @@ import torch
 import torchcrf
 from torch.nn.utils.rnn import pad_sequence
 
-from slgan_mt.data.batch import Sequences
+from slgan_mt.encoding.batch import Sequences
 from slgan_mt.model import crf
 from slgan_mt.model.hardware import choose_dtype
 

@@ -33,13 +33,13 @@ began = time.perf_counter()
 import json, sys
 from tokenizers import Tokenizer
 from slgan_mt.config import load_config
-from slgan_mt.data.pieces import Speller
-from slgan_mt.data.tasks import load_tasks
-from slgan_mt.data.training_set import TrainingSet
+from slgan_mt.encoding.pieces import PieceTokenizer
+from slgan_mt.corpus.tasks import load_tasks
+from slgan_mt.corpus.training_set import TrainingSet
 
 tokenizer = Tokenizer.from_file(sys.argv[1])
 tasks, _ = load_tasks(load_config(None, sys.argv[2:]))
-examples = TrainingSet(tasks, "char", Speller(tokenizer, tokenizer.token_to_id("[UNK]"), 512))
+examples = TrainingSet(tasks, "char", PieceTokenizer(tokenizer, tokenizer.token_to_id("[UNK]"), 512))
 order, prepared = examples.draw(1.0, 0, 0), time.perf_counter()
 for start in range(0, len(order), 64)[:1000]:
     examples.take(order[start : start + 64])

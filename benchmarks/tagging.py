@@ -20,10 +20,10 @@ from benchmarks.micro import matrix_rate, seconds
 from slgan_mt import Tagger
 from slgan_mt.data.readers import read
 from slgan_mt.data.sentence import Source
-from slgan_mt.data.units import split_units
+from slgan_mt.encoding.units import split_units
+from slgan_mt.export.exporter import export_model
 from slgan_mt.model.hardware import has_bf16
-from slgan_mt.tagging.export import export_model
-from slgan_mt.tagging.prediction import read_texts, written
+from slgan_mt.tagging.formats import read_texts, written
 
 GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if GPU else "cpu")
@@ -44,7 +44,7 @@ def main(
         scratch, trained = Path(folder), Tagger.from_pretrained(model)
         models = {f"torch {'bf16' if has_bf16(DEVICE) else 'fp32'}": model}
         for precision in () if GPU else ("fp32", "int8"):
-            export_model(trained.blueprint, trained.weights, scratch / precision, precision == "int8", {})
+            export_model(trained.spec, trained.weights, scratch / precision, precision == "int8", {})
             models[f"ONNX {precision}"] = str(scratch / precision)
         taggers = {name: trained if path == model else Tagger.from_pretrained(path) for name, path in models.items()}
 
@@ -62,7 +62,7 @@ def main(
 
 
 def _tag(tagger: Tagger, source: Path, target: Path) -> None:
-    results = tagger.stream(read_texts(source, "utf-8", False, tagger.blueprint.unit))
+    results = tagger.stream(read_texts(source, "utf-8", False, tagger.spec.unit))
     with target.open("w", encoding="utf-8") as file:
         file.writelines(written(results, "jsonl", tagger, False))
 
@@ -90,9 +90,9 @@ def _pipelines(encoder: str) -> dict[str, Contender]:
 
 
 def _print_ceiling(tagger: Tagger, texts: list[str]) -> None:
-    blueprint, peak = tagger.blueprint, matrix_rate(DEVICE)
-    tokens = sum(len(blueprint.speller(split_units(text, blueprint.unit)).ids) for text in texts)
-    characters, sizes = sum(map(len, texts)), blueprint.encoder["packed"]
+    spec, peak = tagger.spec, matrix_rate(DEVICE)
+    tokens = sum(len(spec.tokenizer(split_units(text, spec.unit)).ids) for text in texts)
+    characters, sizes = sum(map(len, texts)), spec.encoder["packed"]
     operations = 2 * tokens * sizes["layers"] * sizes["width"] * (4 * sizes["width"] + 2 * sizes["inner"])
     hardware = torch.cuda.get_device_name() if GPU else f"{torch.get_num_threads()} CPU threads"
     print(f"{hardware}, torch {torch.__version__}: {len(texts)} sentences, {characters} characters")

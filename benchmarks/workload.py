@@ -10,9 +10,9 @@ from torch import Tensor
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from slgan_mt.config import load_config
-from slgan_mt.data.examples import Example, View, build_examples
-from slgan_mt.data.sampling import draw_order
-from slgan_mt.data.tasks import load_tasks
+from slgan_mt.corpus.sampling import draw_order
+from slgan_mt.corpus.tasks import load_tasks
+from slgan_mt.encoding.examples import Example, View, build_examples
 from slgan_mt.model.pretrained import Pretrained
 
 IGNORED = -100
@@ -34,13 +34,13 @@ class Workload:
         self.config = load_config(settings)
         self.tasks = load_tasks(self.config)[0]
         self.tag_counts = [len(task.tags) for task in self.tasks.values()]
-        speller = Pretrained(self.config.encoder).speller(None)
+        tokenizer = Pretrained(self.config.encoder).tokenizer(None)
         views = {
             "train": [View(task.train, task.tags, "labels") for task in self.tasks.values()],
             "dev": [View(task.dev, task.tags, "text") for task in self.tasks.values()],
             "test": [View(task.tests[name], task.tags, "text") for name, task in self.tasks.items()],
         }
-        self.examples = {split: build_examples(each, "char", speller) for split, each in views.items()}
+        self.examples = {split: build_examples(each, "char", tokenizer) for split, each in views.items()}
 
     def epoch(self, number: int, grouped: bool = False) -> list[Example]:
         train = self.examples["train"]

@@ -1,15 +1,13 @@
 """The `slgan` command."""
 
 import os
-import signal
 import sys
-import time
 
 import typer
 
 from slgan_mt import report
 from slgan_mt.commands import auditing, checking, files, recipes, search, tagging, training
-from slgan_mt.errors import InputError, RankLostError
+from slgan_mt.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (training, tagging, checking, auditing, files, recipes, search):
@@ -20,11 +18,10 @@ def main(arguments: list[str]) -> None:
     try:
         app(arguments, prog_name="slgan")
     except InputError as error:
-        if os.environ.get("LOCAL_RANK", "0") != "0" and not isinstance(error, RankLostError):
-            # Ranks mostly fail alike. Once the first has said why and left, the launcher ends this one.
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            time.sleep(3)
-        report.say(f"Error: {error}", "red")
+        from slgan_mt.training.distributed.supervision import yield_to_first_rank
+
+        yield_to_first_rank(error)
+        report.say(" ".join([f"Error: {error}", *getattr(error, "__notes__", ())]), "red")
         sys.exit(2)
 
 

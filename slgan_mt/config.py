@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -14,8 +14,7 @@ import yaml
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from slgan_mt.data.sentence import Unit
-from slgan_mt.data.task_config import TaskConfig, anchor
+from slgan_mt.data.sentence import HUB, Format, Kind, Scheme, Source, Unit
 from slgan_mt.errors import InputError
 
 PACKAGE = Path(__file__).parent
@@ -26,6 +25,29 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 def within(default: float | None, low: float, high: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass
+class TaskConfig:
+    kind: Kind = MISSING
+    train: str = MISSING
+    dev: str | None = None
+    test: str | dict[str, str] | None = None
+    format: Format | None = None
+    column: int | str | None = within(None, 1)
+    scheme: Scheme | None = None
+    encoding: str = "utf-8"
+    join: str | None = None
+    weight: float = within(1.0, 0)
+
+    def source(self, path: str, unit: Unit) -> Source:
+        return Source(Path(path), self.kind, unit, self.format, self.column, self.encoding, self.join, self.scheme)
+
+    def tests(self, name: str) -> dict[str, str]:
+        """The test files by the names that their scores go under."""
+        if isinstance(self.test, dict):
+            return {name if key == "test" else f"{name}/{key}": path for key, path in self.test.items()}
+        return {name: self.test} if self.test else {}
 
 
 @dataclass
@@ -100,6 +122,10 @@ def changed(config: RunConfig, overrides: Sequence[str], folder: Path) -> RunCon
     """A copy with `key=value` settings on top, whose paths are relative to `folder`."""
     with _explained():
         return _checked(asdict(config), _parsed(overrides, folder))
+
+
+def without_tests(config: RunConfig) -> RunConfig:
+    return replace(config, tasks={name: replace(task, test=None) for name, task in config.tasks.items()})
 
 
 def as_yaml(config: RunConfig) -> str:
@@ -194,7 +220,8 @@ def _anchored(settings: DictConfig, folder: Path) -> DictConfig:
                 raise InputError(f"{key} is a group of settings, and cannot be {value!r}.")
             OmegaConf.update(settings, key, {})  # a heading with nothing under it
         elif value is not None and re.fullmatch(r"tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):
-            OmegaConf.update(settings, key, anchor(str(OmegaConf.select(settings, key)), folder))
+            if not (data := str(OmegaConf.select(settings, key))).startswith(HUB):
+                OmegaConf.update(settings, key, str((folder / Path(data).expanduser()).resolve()))
         elif value is not None and key in ("output", "encoder", "start_from"):
             path = folder / Path(str(OmegaConf.select(settings, key))).expanduser()
             if key == "output" or path.is_dir():

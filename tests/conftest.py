@@ -15,12 +15,11 @@ os.environ["HF_DATASETS_CACHE"] = _cache.name
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
-from interpreter import interpret_bf16, patch_once_a_launch  # noqa: E402
-
 from slgan_mt.cli import main  # noqa: E402
 from slgan_mt.model import hardware  # noqa: E402
 
 from corpora import corpora  # noqa: E402, F401
+from interpreter import interpret_bf16, patch_once_a_launch  # noqa: E402
 from launch import deepspeed, finish  # noqa: E402
 from tiny import SAMPLE, tiny_settings, write_encoder  # noqa: E402
 
@@ -33,7 +32,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that both workers end together."""
-    items.sort(key=lambda item: not item.path.stem.startswith(("test_search", "test_resuming", "test_training")))
+    items.sort(
+        key=lambda item: not item.path.stem.startswith(("test_search", "test_docs", "test_resuming", "test_training"))
+    )
 
 
 @pytest.fixture(scope="session")

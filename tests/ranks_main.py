@@ -1,4 +1,4 @@
-"""Train one run under each of several DeepSpeed files and keep both players' weights. test_ranks.py launches it."""
+"""Train one run under each of several DeepSpeed files and keep both players' weights. test_group.py launches it."""
 
 import json
 import sys
@@ -8,10 +8,10 @@ import psutil
 from safetensors.torch import save_file
 
 from slgan_mt.config import load_config, load_ds_config
-from slgan_mt.data.tasks import load_tasks
+from slgan_mt.corpus.tasks import load_tasks
+from slgan_mt.training.distributed.process_group import ProcessGroup
+from slgan_mt.training.distributed.supervision import StopRequest
 from slgan_mt.training.folder import RunFolder
-from slgan_mt.training.ranks import Ranks
-from slgan_mt.training.stopping import StopRequest
 from slgan_mt.training.trainer import Trainer
 
 VARIANTS = {
@@ -26,21 +26,21 @@ VARIANTS = {
 }
 
 
-def train(settings, variant, output, ranks):
+def train(settings, variant, output, group):
     name, overrides = VARIANTS[variant]
     config, ds_config = load_config(settings, [f"output={output}", *overrides]), load_ds_config(Path(f"{name}.json"))
     if name == "zero3":  # or a tiny model is never really partitioned
         ds_config["zero_optimization"]["stage3_param_persistence_threshold"] = 0
-    trainer = Trainer(config, ds_config, load_tasks(config)[0], RunFolder(config), ranks)
+    trainer = Trainer(config, ds_config, load_tasks(config)[0], RunFolder(config), group)
     metrics = trainer.run(StopRequest(), lambda epochs: False)
     return {key: weight.cpu().clone() for key, weight in trainer.engine.weights().items()}, metrics
 
 
 if __name__ == "__main__":
-    settings, ranks = Path(sys.argv[-1]), Ranks()
+    settings, group = Path(sys.argv[-1]), ProcessGroup()
     for variant in VARIANTS:
-        weights, _ = train(settings, variant, settings.parent / variant, ranks)
-        if ranks.first:
+        weights, _ = train(settings, variant, settings.parent / variant, group)
+        if group.first:
             save_file(weights, settings.parent / f"{variant}.safetensors")
     listening = [each.laddr.ip for each in psutil.Process().net_connections() if each.status == "LISTEN"]
-    (settings.parent / f"listening{ranks.rank}.json").write_text(json.dumps(listening))
+    (settings.parent / f"listening{group.rank}.json").write_text(json.dumps(listening))

@@ -10,10 +10,10 @@ import regex
 import torch
 
 from slgan_mt import Tagger
-from slgan_mt.data.tags import TagSet
+from slgan_mt.encoding.tags import TagSet
 from slgan_mt.model.encoder import EncoderSizes, PackedEncoder
 from slgan_mt.model.generator import Generator
-from slgan_mt.tagging.store import load_model
+from slgan_mt.storage.model_folder import load_model
 
 SAVED = Path(__file__).with_name("saved")
 MODEL = SAVED / "format1"
@@ -25,15 +25,15 @@ LABELS = {"ws": ["WORD"], "pos": ["NOUN", "VERB"], "ner": ["LOC", "PER"]}
 def random_tagger(kinds, unit="char", encoder=None, labels=LABELS, **sizes):
     """`kinds` are by task. The vocabulary is the saved model's."""
     torch.manual_seed(0)
-    blueprint = load_model(MODEL)[0]
-    encoder = encoder or PackedEncoder(EncoderSizes(**blueprint.encoder["packed"] | sizes))
+    spec = load_model(MODEL)[0]
+    encoder = encoder or PackedEncoder(EncoderSizes(**spec.encoder["packed"] | sizes))
     tasks = {name: TagSet(kind, unit, labels[kind]) for name, kind in kinds.items()}
     shapes = {name: each.shape for name, each in Generator(encoder, tasks).state_dict().items()}
     weights = {name: torch.randn(shape) / (shape[-1] ** 0.5 if shape[1:] else 10) for name, shape in shapes.items()}
     weights |= {name: weight + 1 for name, weight in weights.items() if name.lower().endswith("norm.weight")}
     reading = {name: {} for name in tasks}
-    blueprint = replace(blueprint, encoder=encoder.describe(), unit=unit, tasks=tasks, reading=reading, known_words={})
-    return Tagger(blueprint, weights, torch.device("cpu"), torch.float32)
+    spec = replace(spec, encoder=encoder.describe(), unit=unit, tasks=tasks, reading=reading, known_words={})
+    return Tagger(spec, weights, torch.device("cpu"), torch.float32)
 
 
 def spans(result, layer):

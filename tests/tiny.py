@@ -7,10 +7,10 @@ import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from slgan_mt.config import SAMPLE_CONFIG, load_config
-from slgan_mt.data.batch import Sequences, pack
-from slgan_mt.data.examples import count_labelled
-from slgan_mt.data.sampling import draw_order
-from slgan_mt.data.tasks import load_tasks
+from slgan_mt.corpus.sampling import draw_order
+from slgan_mt.corpus.tasks import load_tasks
+from slgan_mt.encoding.batch import Sequences, pack
+from slgan_mt.encoding.examples import count_labelled
 from slgan_mt.training.assembly import assemble
 
 SAMPLE = SAMPLE_CONFIG.parent
@@ -64,14 +64,14 @@ def tiny_settings(encoder):
 
 
 def tiny_run(encoder, *settings):
-    """The sample's three tasks on a tiny encoder: its settings, model, blueprint and examples."""
+    """The sample's three tasks on a tiny encoder: its settings, model, spec and examples."""
     config = load_config(None, [*tiny_settings(encoder), *settings])
-    model, blueprint, examples = assemble(config, load_tasks(config)[0])
-    return config, model, blueprint, examples.take(np.arange(len(examples)))
+    model, spec, examples = assemble(config, load_tasks(config)[0])
+    return config, model, spec, examples.take(np.arange(len(examples)))
 
 
-def training_batch(examples, blueprint, shape=None):
-    return pack(examples, list(blueprint.tasks.values()), count_labelled(examples, len(blueprint.tasks)), shape)
+def training_batch(examples, spec, shape=None):
+    return pack(examples, list(spec.tasks.values()), count_labelled(examples, len(spec.tasks)), shape)
 
 
 def sequences(lengths, device):

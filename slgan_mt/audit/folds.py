@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from slgan_mt import report
-from slgan_mt.config import RunConfig
-from slgan_mt.data.stored import Sentences
-from slgan_mt.data.tasks import folds_of, labelled_sentences, wordings
+from slgan_mt.config import RunConfig, without_tests
+from slgan_mt.corpus.sentences import Sentences
+from slgan_mt.corpus.tasks import folds_of, labelled_sentences, wordings
 from slgan_mt.errors import InputError
-from slgan_mt.search.settings import without_tests
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.process import free_last_run
 from slgan_mt.training.run import train

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from slgan_mt.audit.auditor import Auditor, Finding
+from slgan_mt.corpus.sentences import Sentences
 from slgan_mt.data.readers import Reader
 from slgan_mt.data.sentence import Kind, Source, Span
-from slgan_mt.data.stored import Sentences
 from slgan_mt.report import printable
 from slgan_mt.training.folder import RunFolder
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from slgan_mt import report
-from slgan_mt.commands.options import AsJson, DeepSpeedFile, Reading, reading_options
+from slgan_mt.commands.options import AsJson, DeepSpeedFile, ReadingOptions, reading_options
 from slgan_mt.commands.output import write
 from slgan_mt.config import RunConfig, load_config, load_ds_config
 from slgan_mt.errors import InputError
@@ -23,7 +23,7 @@ SHOWN = 50
 @reading_options
 def audit(
     run: Annotated[Path, Argument(help="A run's folder, or its settings file.")],
-    reading: Reading,
+    reading: ReadingOptions,
     arguments: Annotated[
         list[str] | None, Argument(metavar="[FILE] [KEY=VALUE]...", help="The task's training file if left out.")
     ] = None,
@@ -48,14 +48,14 @@ def audit(
     if task not in config.tasks:
         raise InputError(f"Set --task to one of the run's tasks: {', '.join(config.tasks)}.")
     from slgan_mt.audit.folds import assign
+    from slgan_mt.corpus.tasks import labelled_sentences
     from slgan_mt.data.readers import checksum
-    from slgan_mt.data.tasks import labelled_sentences
 
     source = replace(config.tasks[task].source(files[0] if files else config.tasks[task].train, config.unit), **reading)
     contents, sentences = checksum(source), labelled_sentences(source)
     report.warn(sentences.notes)
+    from slgan_mt import table_formats
     from slgan_mt.audit import listing
-    from slgan_mt.search import tables
 
     findings = listing.ranked(assign(config, task, sentences, deepspeed, out_of_fold), task)
     if checksum(source) != contents:  # its lines are read again, perhaps hours later
@@ -64,7 +64,7 @@ def audit(
     if as_json:
         print(json.dumps({"sentences": len(sentences), "findings": rows}))
     elif as_csv:
-        write([tables.as_csv(list(listing.flattened(rows, source.kind)))] if rows else [], None)
+        write([table_formats.as_csv(list(listing.flattened(rows, source.kind)))] if rows else [], None)
     else:
         write(listing.lines(rows, source.kind), None)
     report.say(f"Listed {len(rows)} of {len(findings)} disagreements with the labels of {len(sentences)} sentences.")

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from slgan_mt import report
-from slgan_mt.commands.options import AsJson, Reading, RunFile, reading_options
+from slgan_mt.commands.options import AsJson, ReadingOptions, RunFile, reading_options
 from slgan_mt.config import load_config
 from slgan_mt.data.sentence import Kind, Source, Unit
 from slgan_mt.errors import InputError
 
 if TYPE_CHECKING:
-    from slgan_mt.data.pieces import Speller
+    from slgan_mt.encoding.pieces import PieceTokenizer
 
 app = Typer()
 
@@ -25,7 +25,7 @@ Checked = tuple[list[dict[str, Any]], list[str]]  # a summary of each split, and
 @app.command()
 @reading_options
 def check(
-    reading: Reading,
+    reading: ReadingOptions,
     arguments: Annotated[list[str] | None, Argument(metavar="[FILE... | KEY=VALUE...]")] = None,
     kind: Annotated[Kind | None, Option(help="What the files are labelled for.")] = None,
     unit: Annotated[Unit | None, Option(help="Characters if left out.")] = None,
@@ -55,9 +55,9 @@ def check(
 
 
 def _check_files(sources: list[Source], encoder: str | None) -> Checked:
-    from slgan_mt.data.checks import Split, data_warnings, piece_warnings, summaries
-    from slgan_mt.data.stored import store
-    from slgan_mt.data.tags import TagSet
+    from slgan_mt.corpus.checks import Split, data_warnings, piece_warnings, summaries
+    from slgan_mt.corpus.sentences import store
+    from slgan_mt.encoding.tags import TagSet
 
     trains = ["train" in source.path.name.lower() for source in sources]
     trains[0] |= not any(trains)
@@ -66,28 +66,30 @@ def _check_files(sources: list[Source], encoder: str | None) -> Checked:
         Split(str(source.path), tags, store(source, keep=False), training)
         for source, training in zip(sources, trains, strict=True)
     ]
-    speller = _speller(encoder) if encoder else None
-    return summaries(splits, speller), data_warnings(splits) + (piece_warnings(splits, speller) if speller else [])
+    tokenizer = _tokenizer(encoder) if encoder else None
+    return summaries(splits, tokenizer), data_warnings(splits) + (
+        piece_warnings(splits, tokenizer) if tokenizer else []
+    )
 
 
 def _check_run(path: Path | None, settings: list[str]) -> Checked:
     """Prepares the run's data exactly as training does, which then finds it in the cache."""
-    from slgan_mt.data.checks import summaries
-    from slgan_mt.data.tasks import load_tasks, splits_of
-    from slgan_mt.data.training_set import TrainingSet
+    from slgan_mt.corpus.checks import summaries
+    from slgan_mt.corpus.tasks import load_tasks, splits_of
+    from slgan_mt.corpus.training_set import TrainingSet
 
     config = load_config(path, settings)
     tasks, notes = load_tasks(config)
-    speller = _speller(config.encoder, config.window, config.start_from)
-    return summaries(splits_of(tasks), speller), notes + TrainingSet(tasks, config.unit, speller).notes
+    tokenizer = _tokenizer(config.encoder, config.window, config.start_from)
+    return summaries(splits_of(tasks), tokenizer), notes + TrainingSet(tasks, config.unit, tokenizer).notes
 
 
-def _speller(encoder: str, window: int | None = None, start_from: str | None = None) -> "Speller":
+def _tokenizer(encoder: str, window: int | None = None, start_from: str | None = None) -> "PieceTokenizer":
     """Only transformers knows how it sets up a tokenizer, and it imports torch to do so."""
     from slgan_mt.model.pretrained import Pretrained
-    from slgan_mt.training.trained import Trained
+    from slgan_mt.training.warm_start import StartingModel
 
-    return (Trained(start_from) if start_from else Pretrained(encoder)).speller(window)
+    return (StartingModel(start_from) if start_from else Pretrained(encoder)).tokenizer(window)
 
 
 def _lines(split: dict[str, Any]) -> Iterator[str]:

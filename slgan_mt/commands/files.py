@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from slgan_mt import report
-from slgan_mt.commands.options import AsJson, Reading, as_column, reading_options
+from slgan_mt.commands.options import AsJson, ReadingOptions, as_column, reading_options
 from slgan_mt.data.sentence import Kind, Source, Target, Unit
 from slgan_mt.errors import InputError
 
@@ -27,14 +27,14 @@ def score(
     gold: Path,
     predicted: Path,
     kind: Annotated[Kind, Option()],
-    reading: Reading,
+    reading: ReadingOptions,
     train: Annotated[Path | None, Option(help="Training text or a word list, for R_oov.")] = None,
     predicted_column: Annotated[str | None, Option(help="If not that of --column.")] = None,
     predicted_encoding: Annotated[str | None, Option(help="If not that of --encoding.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score one labelled file against another."""
-    from slgan_mt.scoring import score_files
+    from slgan_mt.evaluation.scoring import score_files
 
     answers = Source(gold, kind, **{"join": "", **reading})  # whitespace is not compared
     column = as_column(predicted_column) if predicted_column else answers.column
@@ -50,7 +50,7 @@ def score(
 def convert(
     file: Annotated[Path, Argument(help="A file, a quoted glob or a dataset.")],
     kind: Annotated[Kinds, Option(help="The labels to carry over.")],
-    reading: Reading,
+    reading: ReadingOptions,
     to: Annotated[Target | None, Option(help="Told from the output's suffix if left out.")] = None,
     output: Annotated[Path | None, Option(help="Standard output if left out. FOLDER:SPLIT for a dataset.")] = None,
     to_scheme: Annotated[
@@ -65,7 +65,7 @@ def convert(
     from slgan_mt.data import conversion
     from slgan_mt.data.readers import Reader
     from slgan_mt.data.readers.lines import plain_suffix
-    from slgan_mt.data.writers import replacing
+    from slgan_mt.storage.files import replacing
 
     kinds: list[Kind] = kind.split(",")  # type: ignore[assignment]
     if "column" in reading and kinds[1:] and kinds != ["ws", "pos"]:

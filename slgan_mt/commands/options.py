@@ -16,7 +16,7 @@ Settings = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="
 RunFile = Annotated[Path | None, Option("--config", help="The run's settings. The bundled sample if left out.")]
 DeepSpeedFile = Annotated[Path | None, Option("--ds_config", help="DeepSpeed's settings. ZeRO-2 if left out.")]
 
-Reading = dict[str, Any]  # the settings of a `Source` that the user gave
+ReadingOptions = dict[str, Any]  # the settings of a `Source` that the user gave
 _READING = {
     "format": Annotated[Format | None, Option(help="Told from the file if left out.")],
     "column": Annotated[str | None, Option(help="The tags' column: a number from 1, or a name such as xpos.")],

@@ -14,7 +14,7 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
 
 
 def write(pieces: Iterable[str], output: Path | None) -> None:
-    from slgan_mt.data.writers import replacing
+    from slgan_mt.storage.files import replacing
 
     with replacing(output) if output else nullcontext(sys.stdout) as file:
         # A lone surrogate becomes its escape, which is how JSON writes one.

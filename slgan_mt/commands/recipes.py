@@ -22,7 +22,7 @@ def prepare(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an edited run's file, and other data.")] = False,
 ) -> None:
     """Get a public corpus ready, with a run that trains on it."""
-    from slgan_mt.data.recipes import catalogue, preparing
+    from slgan_mt.corpus.recipes import catalogue, preparing
 
     if name is None:
         for each in catalogue.recipes().values():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from slgan_mt import report
-from slgan_mt.commands.options import AsJson, Encoding, Reading, reading_options
+from slgan_mt.commands.options import AsJson, Encoding, ReadingOptions, reading_options
 from slgan_mt.commands.output import check_output, write
 from slgan_mt.config import Precision, load_config
 from slgan_mt.data.sentence import Source
@@ -17,8 +17,8 @@ from slgan_mt.errors import InputError, require
 from slgan_mt.training.process import starting_up
 
 if TYPE_CHECKING:
-    from slgan_mt.tagging.evaluation import TestSet
-    from slgan_mt.tagging.store import Blueprint
+    from slgan_mt.evaluation.evaluator import TestSet
+    from slgan_mt.storage.spec import ModelSpec
     from slgan_mt.tagging.tagger import Tagger
 
 app = Typer()
@@ -45,12 +45,12 @@ def predict(
     file = None if file == Path("-") else file
     check_output(output, file, dictionary)
     tagger = _load(model, device, precision).using(task or (), dictionary or ())
-    from slgan_mt.tagging import prediction
+    from slgan_mt.tagging import formats
 
-    texts = prediction.read_texts(file, encoding, words, tagger.blueprint.unit)
+    texts = formats.read_texts(file, encoding, words, tagger.spec.unit)
     typed = not file and sys.stdin.isatty()
     results = (tagger([text])[0] for text in texts) if typed else tagger.stream(texts)
-    write(prediction.written(results, to or prediction.format_of(output), tagger, words), output)
+    write(formats.written(results, to or formats.format_of(output), tagger, words), output)
 
 
 @app.command()
@@ -59,7 +59,7 @@ def evaluate(
     model: Model,
     file: Path,
     task: Annotated[str, Option(help="The name of one of the model's tasks.")],
-    reading: Reading,
+    reading: ReadingOptions,
     as_json: AsJson = False,
     html: Annotated[Path | None, Option(help="Draw the mistakes on this page.")] = None,
     precision: Precision = "auto",
@@ -68,16 +68,16 @@ def evaluate(
     """Score a model on a labelled file, which is read as the task's training files were unless told otherwise."""
     check_output(html, file)
     tagger = _load(model, device, precision)
-    from slgan_mt.tagging import mistakes
-    from slgan_mt.tagging.calibration import calibration_error
-    from slgan_mt.tagging.evaluation import Evaluation
+    from slgan_mt.evaluation import mistakes
+    from slgan_mt.evaluation.calibration import calibration_error
+    from slgan_mt.evaluation.evaluator import Evaluator
     from slgan_mt.tagging.page import page
 
-    blueprint, test_set = tagger.blueprint, _test_set(tagger.blueprint, task, file, reading)
-    evaluation, kind = Evaluation(blueprint, {task: test_set}, tagger.device), blueprint.tasks[task].kind
-    outcome = evaluation.run(tagger, temperatures=[blueprint.temperatures.get(task, 1.0)])
+    spec, test_set = tagger.spec, _test_set(tagger.spec, task, file, reading)
+    evaluation, kind = Evaluator(spec, {task: test_set}, tagger.device), spec.tasks[task].kind
+    outcome = evaluation.run(tagger, temperatures=[spec.temperatures.get(task, 1.0)])
     result, predicted, notes = outcome.scores[task], outcome.predicted[task], []
-    probabilities, right = evaluation.verdicts(outcome, task)
+    probabilities, right = evaluation.counted_spans(outcome, task)
     if len(right):
         result["calibration_error"] = calibration_error(probabilities[0], right)
         notes.append(f"Calibration error: {100 * result['calibration_error']:.2f}")
@@ -107,13 +107,13 @@ def export(
     require("onnxruntime", "slgan export")
     if malformed := [each for each in dev or () if "=" not in each]:
         raise InputError(f"Cannot read --dev {malformed[0]}: write TASK=FILE.")
-    from slgan_mt.tagging.export import export_model
-    from slgan_mt.tagging.store import load_model
+    from slgan_mt.export.exporter import export_model
+    from slgan_mt.storage.model_folder import load_model
 
-    blueprint, weights = load_model(model)
+    spec, weights = load_model(model)
     files = dict(each.split("=", 1) for each in dev or ())
-    test_sets = {task: _test_set(blueprint, task, Path(file), {}) for task, file in files.items()}
-    changes = export_model(blueprint, weights, output, int8, test_sets or _run_dev_sets(Path(model), blueprint))
+    test_sets = {task: _test_set(spec, task, Path(file), {}) for task, file in files.items()}
+    changes = export_model(spec, weights, output, int8, test_sets or _run_dev_sets(Path(model), spec))
     if as_json:
         print(json.dumps(changes))
     else:
@@ -130,19 +130,19 @@ def _load(model: str, device: str | None, precision: str) -> "Tagger":
         return Tagger.from_pretrained(model, device, precision)
 
 
-def _test_set(blueprint: "Blueprint", task: str, file: Path, reading: Reading) -> "TestSet":
-    from slgan_mt.data.tasks import read_labelled
-    from slgan_mt.tagging.evaluation import TestSet
+def _test_set(spec: "ModelSpec", task: str, file: Path, reading: ReadingOptions) -> "TestSet":
+    from slgan_mt.corpus.tasks import read_labelled
+    from slgan_mt.evaluation.evaluator import TestSet
 
-    corpus = read_labelled(Source(file, blueprint.tags(task).kind, blueprint.unit, **blueprint.reading[task] | reading))
+    corpus = read_labelled(Source(file, spec.tags(task).kind, spec.unit, **spec.reading[task] | reading))
     report.warn(corpus.notes)
     return TestSet(task, corpus.sentences)
 
 
-def _run_dev_sets(model: Path, blueprint: "Blueprint") -> dict[str, "TestSet"]:
+def _run_dev_sets(model: Path, spec: "ModelSpec") -> dict[str, "TestSet"]:
     """A model names no file, but the run that it lies in does."""
-    from slgan_mt.data.tasks import load_tasks
-    from slgan_mt.tagging.evaluation import TestSet
+    from slgan_mt.corpus.tasks import load_tasks
+    from slgan_mt.evaluation.evaluator import TestSet
 
     run = model.parent if model.name == "model" else model
     try:
@@ -150,4 +150,4 @@ def _run_dev_sets(model: Path, blueprint: "Blueprint") -> dict[str, "TestSet"]:
     except InputError as error:
         report.warn([f"The change in F1 is not measured. Name dev files with --dev TASK=FILE. ({error})"])
         return {}
-    return {name: TestSet(name, task.dev) for name, task in tasks.items() if name in blueprint.tasks}
+    return {name: TestSet(name, task.dev) for name, task in tasks.items() if name in spec.tasks}

@@ -1,1 +1,1 @@
-"""Files, sentences, units and batches. Nothing here imports torch."""
+"""Files to labelled sentences, and back."""

@@ -1,25 +1,20 @@
 """Labelled texts out, a record at a time, in the formats that the readers take."""
 
 import json
-import os
 import re
-import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import count, groupby
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from slgan_mt.data.readers.conll import DOCUMENT_START
 from slgan_mt.data.readers.conllu import NO_SPACE_AFTER
-from slgan_mt.data.readers.lines import BINARY, COMPRESSIONS, plain_suffix
 from slgan_mt.data.readers.segmented import MARKS, TAGGED_WORDS
 from slgan_mt.data.readers.spreadsheet import needed_quotes
 from slgan_mt.data.sentence import UNKNOWN, Format, Kind, Scheme, Span, Target
-from slgan_mt.data.table import Labelled, cannot_hold, check_all_words, cut_words, entity_tags, table
+from slgan_mt.data.token_table import Labelled, cannot_hold, check_all_words, cut_words, entity_tags, table
 from slgan_mt.errors import InputError
 
-__all__ = ["Labelled", "json_line", "replacing", "write", "writer"]
+__all__ = ["Labelled", "json_line", "write", "writer"]
 
 BREAKS = re.compile("[\t-\r\x1c-\x1f\x85\u2028\u2029]")  # whitespace that some program ends a cell or a line at
 LEFT_RAW_IN_JSON = re.compile("[\x85\u2028\u2029]")
@@ -54,32 +49,6 @@ def writer(to: Target, kinds: Collection[Kind], scheme: Scheme | None = None) ->
 
 def json_line(row: dict[str, Any]) -> str:
     return LEFT_RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(row, ensure_ascii=False)) + "\n"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[str]]:
-    """A file to write, which takes the place of `path` only once it is complete."""
-    if plain_suffix(path) in BINARY:
-        raise InputError(f"{path}: cannot be written as {plain_suffix(path)}, only as text; choose another suffix")
-    opener = COMPRESSIONS.get(path.suffix.lower(), open)
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/null
-            with opener(path, "wt", encoding="utf-8", newline="") as file:
-                yield file
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{os.getpid()}.{target.name}")
-        try:
-            with opener(draft, "wt", encoding="utf-8", newline="") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}); check the path") from error
 
 
 def _with_spans(record: Labelled, kinds: Collection[Kind]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""The SLGAN network. Nothing here imports DeepSpeed or Ray."""
+"""The SLGAN network: encoders, generator, discriminator and their losses."""

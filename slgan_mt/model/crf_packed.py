@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from slgan_mt.data.batch import Sequences
+from slgan_mt.encoding.batch import Sequences
 
 _FLOOR = -600.0  # stands in for an illegal transition, so that no sum reaches zero
 
@@ -30,24 +30,28 @@ class _Layout(NamedTuple):
     lasts: Tensor
 
 
-def messages(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) -> tuple[Tensor, Tensor]:
+def messages(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> tuple[Tensor, Tensor]:
     """The log weight of reaching each tag from the start and from the end [2, masks, units, tags], each row up to a
     constant, and the log-partitions [masks, sequences]."""
     order, layout = _order(sequences), _layout(sequences)
-    emissions, scores = emissions.double(), scores.double()
-    odds = scores[:-2].clamp(min=_FLOOR).exp()
-    incoming = _sweep(emissions, order.from_start, order.running, scores[-2], lambda state: (state.exp() @ odds).log())
-    outgoing = _sweep(emissions, order.from_end, order.running, scores[-1], lambda state: (state.exp() @ odds.T).log())
+    emissions, transitions = emissions.double(), transitions.double()
+    odds = transitions[:-2].clamp(min=_FLOOR).exp()
+    incoming = _sweep(
+        emissions, order.from_start, order.running, transitions[-2], lambda state: (state.exp() @ odds).log()
+    )
+    outgoing = _sweep(
+        emissions, order.from_end, order.running, transitions[-1], lambda state: (state.exp() @ odds.T).log()
+    )
 
     state = incoming + emissions
     removed = state.amax(-1)
-    removed[:, layout.lasts] = (state[:, layout.lasts] + scores[-1]).logsumexp(-1)
+    removed[:, layout.lasts] = (state[:, layout.lasts] + transitions[-1]).logsumexp(-1)
     totals = removed.new_zeros(len(removed), len(sequences.lengths)).index_add_(1, layout.owner, removed)
     return torch.stack([incoming, outgoing]), totals.float()
 
 
 def gradients(
-    emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor], messages: Tensor, weights: Tensor
+    emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor], messages: Tensor, weights: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Expected counts of tags and of transitions, each sequence under its weight [masks, sequences]."""
     layout = _layout(sequences)
@@ -56,19 +60,23 @@ def gradients(
     counts = (state + outgoing).softmax(-1) * weights[:, layout.owner, None]
     previous = (state - state.amax(-1, keepdim=True)).exp().roll(1, dims=1)
     arriving = (counts / incoming.exp()).index_fill_(1, layout.firsts, 0)
-    pairs = previous.flatten(0, 1).T @ arriving.flatten(0, 1) * scores[:-2].double().clamp(min=_FLOOR).exp()
+    pairs = previous.flatten(0, 1).T @ arriving.flatten(0, 1) * transitions[:-2].double().clamp(min=_FLOOR).exp()
     ends = [counts[:, rows].sum((0, 1)) for rows in (layout.firsts, layout.lasts)]
     return counts.float(), torch.vstack([pairs, *ends]).float()
 
 
-def best_path(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) -> Tensor:
-    order, transitions = _order(sequences), scores[:-2]
+def best_path(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> Tensor:
+    order, transitions = _order(sequences), transitions[:-2]
     incoming = _sweep(
-        emissions, order.from_start, order.running, scores[-2], lambda state: (state[..., None] + transitions).amax(-2)
+        emissions,
+        order.from_start,
+        order.running,
+        transitions[-2],
+        lambda state: (state[..., None] + transitions).amax(-2),
     )
     # Walking back recomputes the one column that each step needs, which is cheaper than keeping every argmax.
     into = transitions.T.contiguous()
-    onward = scores[-1]
+    onward = transitions[-1]
     tags: list[Tensor] = []
     for state in (incoming + emissions)[order.from_end].split(order.running):
         tags.append((state + (onward[: len(state)] if tags else onward)).argmax(-1))

@@ -1,15 +1,20 @@
-"""The discriminator's head: it reads a text and a stream of tags, and calls each tag right or wrong."""
+"""The discriminator: it reads a text and a stream of tags, and calls each tag right or wrong."""
+
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from slgan_mt.config import GanConfig
-from slgan_mt.data.batch import TaskBatch
+from slgan_mt.encoding.batch import TaskBatch
+from slgan_mt.model.encoder import Encoder
 from slgan_mt.model.ops import attend
 
+RIGHT, WRONG = 0, 1  # the two classes
 
-class JudgeHead(nn.Module):
+
+class DiscriminatorHead(nn.Module):
     def __init__(self, width: int, tags: int, gan: GanConfig) -> None:
         super().__init__()
         self.gan, middle = gan, gan.middle_size
@@ -20,27 +25,37 @@ class JudgeHead(nn.Module):
         self.classifier = nn.Sequential(*aligned, nn.Linear(middle, 2))
 
     def forward(self, features: Tensor, streams: Tensor, task: TaskBatch[Tensor]) -> Tensor:
-        """For each tag of the streams [units, streams, tags], logits [units, streams, 2] of right and of wrong."""
-        labels = self.labels(streams.to(features.dtype))
-        text = self.text(features.index_select(0, task.rows))[:, None].expand_as(labels)
-        fused = attend(torch.stack([text, labels, labels], dim=1), task.sentences)  # each stream is one head
+        """From features [tokens, width] and streams [units, streams, tags], logits [units, streams, 2]."""
+        labels = self.labels(streams.to(features.dtype))  # Y: [units, streams, middle]
+        text = self.text(features.index_select(0, task.rows))[:, None].expand_as(labels)  # X, of the same shape
+        # Equation 3: softmax(Q·Kᵀ / √d)·V, with Q from X, and K and V from Y. Each stream is one attention head.
+        fused = attend(torch.stack([text, labels, labels], dim=1), task.sentences)
         if self.gan.fusion == "aligned":
             fused = torch.cat([fused, text, labels], dim=-1)
         return self.classifier(fused).float()
 
     def streams(self, logits: Tensor, path: Tensor) -> Tensor:
-        """[units, 2, tags]: the generator's labels, and those of a path."""
+        """[units, 2, tags]: the generator's labels from its logits [units, tags], and those of a path [units]."""
         tags = logits.shape[1]
         one_hot = (path[:, None] == torch.arange(tags, device=path.device)).float()
         if self.gan.fusion == "paper":
-            return torch.stack([logits, self._smoothed(one_hot)], dim=1)
-        smoothed = self._smoothed(torch.stack([logits.softmax(-1), one_hot], dim=1))
+            return torch.stack([logits, self._gumbel_softmax(one_hot)], dim=1)
+        smoothed = self._gumbel_softmax(torch.stack([logits.softmax(-1), one_hot], dim=1))
         # The softmax flattens as tags grow. Standardising undoes that; the large epsilon leaves a flat row flat.
         return F.layer_norm(smoothed, (tags,), eps=0.01 / tags**2)
 
-    def _smoothed(self, distribution: Tensor) -> Tensor:
-        """Equation 2."""
-        return (distribution.add(gumbel_like(distribution), alpha=self.gan.alpha) / self.gan.tau).softmax(-1)
+    def _gumbel_softmax(self, h: Tensor) -> Tensor:
+        # Equation 2: softmax((h + α·g) / τ), where g is Gumbel noise.
+        return (h.add(gumbel_like(h), alpha=self.gan.alpha) / self.gan.tau).softmax(-1)
+
+
+class Discriminator(nn.Module):
+    """An encoder of its own, and a head for each task."""
+
+    def __init__(self, encoder: Encoder, tag_counts: Iterable[int], gan: GanConfig) -> None:
+        super().__init__()
+        self.encoder, self.by_number = encoder, [DiscriminatorHead(encoder.width, tags, gan) for tags in tag_counts]
+        self.heads = nn.ModuleList(self.by_number)
 
 
 def gumbel_like(values: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from slgan_mt.data.batch import Batch, Sequences
+from slgan_mt.encoding.batch import Batch, Sequences
 from slgan_mt.model import hardware
 from slgan_mt.model.ops import attend, dropout
 

@@ -7,8 +7,8 @@ import torch
 import torchcrf
 from torch import Tensor, nn
 
-from slgan_mt.data.batch import TaskBatch
-from slgan_mt.data.tags import TagSet
+from slgan_mt.encoding.batch import TaskBatch
+from slgan_mt.encoding.tags import TagSet
 from slgan_mt.model import crf
 from slgan_mt.model.encoder import Encoder
 from slgan_mt.model.ops import dropout
@@ -16,9 +16,9 @@ from slgan_mt.model.ops import dropout
 HEAD_WIDTH = 256
 
 
-class Tagged(NamedTuple):
+class HeadOutput(NamedTuple):
     logits: Tensor  # [units, tags]
-    scores: Tensor  # of the transitions, which under ZeRO-3 only the head's own forward can read
+    transitions: Tensor  # [tags + 2, tags], which under ZeRO-3 only the head's own forward can read
     losses: Tensor  # [sequences]
     path: Tensor  # [units]
 
@@ -37,18 +37,20 @@ class TagHead(nn.Module):
         self.register_buffer("forbidden", torch.from_numpy(~tags.allowed()), persistent=False)
         self.register_buffer("illegal", torch.from_numpy(~tags.legal()), persistent=False)
 
-    def forward(self, features: Tensor, task: TaskBatch[Tensor]) -> Tagged:
-        logits, scores = self.logits(features, task), self.scores()
-        return Tagged(logits, scores, *self.loss_and_path(self.emissions(logits, task.codes), scores, task.sentences))
+    def forward(self, features: Tensor, task: TaskBatch[Tensor]) -> HeadOutput:
+        logits, transitions = self.logits(features.index_select(0, task.rows)), self.transitions()
+        emissions = self.emissions(logits, task.mask_ids)  # [2, units, tags]: as given, and as gold
+        return HeadOutput(logits, transitions, *self.loss_and_path(emissions, transitions, task.sentences))
 
-    def logits(self, features: Tensor, task: TaskBatch[Tensor]) -> Tensor:
-        features = dropout(features.index_select(0, task.rows), self.dropout_rate if self.training else 0.0)
+    def logits(self, features: Tensor) -> Tensor:
+        """[rows, width] to [rows, tags]."""
+        features = dropout(features, self.dropout_rate if self.training else 0.0)
         return self.output(self.hidden(features).relu()).float()
 
-    def emissions(self, logits: Tensor, codes: Tensor) -> Tensor:
-        return logits.add(self.forbidden[codes], alpha=crf.IMPOSSIBLE)
+    def emissions(self, logits: Tensor, mask_ids: Tensor) -> Tensor:
+        return logits.add(self.forbidden[mask_ids], alpha=crf.IMPOSSIBLE)
 
-    def scores(self) -> Tensor:
+    def transitions(self) -> Tensor:
         learned = torch.vstack([self.crf.transitions, self.crf.start_transitions, self.crf.end_transitions])
         return learned.float().masked_fill(self.illegal, crf.IMPOSSIBLE)
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from slgan_mt.data.batch import Batch
-from slgan_mt.data.units import Ints
+from slgan_mt.encoding.batch import Batch
+from slgan_mt.encoding.ragged import Ints
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -99,8 +99,8 @@ def to_device(batch: Batch[Ints], device: torch.device) -> Batch[Tensor]:
     return from_buffer(batch, to_buffer(batch, device).to(device, non_blocking=True))
 
 
-class Lane:
-    """A branch of the CUDA graph being recorded, for work beside the main line. With no recording it is no branch."""
+class SideStream:
+    """A branch of the CUDA graph being recorded, for work beside the main stream. With no recording it is no branch."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         recording = device.type == "cuda" and torch.cuda.is_current_stream_capturing()
@@ -108,7 +108,7 @@ class Lane:
 
     @contextmanager
     def branch(self) -> Iterator[None]:
-        """Run the block on this lane, after all that the main line has been given so far."""
+        """Run the block on this stream, after all that the main stream has been given so far."""
         if self._stream is None:
             yield
             return

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from slgan_mt.data.batch import Sequences
+from slgan_mt.encoding.batch import Sequences
 from slgan_mt.model import hardware
 
 

@@ -1,4 +1,4 @@
-"""Load a Hugging Face checkpoint as an encoder and a speller."""
+"""Load a Hugging Face checkpoint as an encoder and a tokenizer."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
-from slgan_mt.data.pieces import Speller
+from slgan_mt.encoding.pieces import PieceTokenizer
 from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import Encoder, EncoderSizes, PackedEncoder, PaddedEncoder, padded_settings
 
@@ -29,7 +29,7 @@ class Pretrained:
         self.config = self._load(AutoConfig)
         self._weights: dict[str, torch.Tensor] = {}
 
-    def speller(self, window: int | None) -> Speller:
+    def tokenizer(self, window: int | None) -> PieceTokenizer:
         tokenizer = self._load(AutoTokenizer)
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError(f"The encoder {self.name} has no fast tokenizer (tokenizer.json). Choose one that has.")
@@ -38,7 +38,7 @@ class Pretrained:
         limit = min(getattr(self.config, "max_position_embeddings", 512) - self._skipped, tokenizer.model_max_length)
         if window and window > limit:
             raise InputError(f"window={window} is out of range for {self.name}. The nearest valid value is {limit}.")
-        return Speller(tokenizer.backend_tokenizer, tokenizer.unk_token_id or 0, window or min(limit, 512))
+        return PieceTokenizer(tokenizer.backend_tokenizer, tokenizer.unk_token_id or 0, window or min(limit, 512))
 
     def encoder(self, dropout: float, layers: int | None = None) -> Encoder:
         """A fresh copy of the encoder, or of its first `layers` layers."""

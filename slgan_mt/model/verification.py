@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from slgan_mt import report
-from slgan_mt.data.batch import Sequences
-from slgan_mt.data.ragged import offsets_of
+from slgan_mt.encoding.batch import Sequences
+from slgan_mt.encoding.ragged import offsets_of
 from slgan_mt.model import crf_packed, hardware
 from slgan_mt.model.encoder import EncoderSizes, Layer, PackedEncoder
 from slgan_mt.model.generator import Generator
@@ -123,14 +123,14 @@ def crf_check(tags: int, device: torch.device, seed: int = 0) -> Comparison:
 
     random, sequences = torch.Generator().manual_seed(seed), _sequences(device)
     shapes = (2, sum(LENGTHS), tags), (tags + 2, tags), (2, len(LENGTHS))
-    emissions, scores, weights = (torch.randn(shape, generator=random).to(device) for shape in shapes)
+    emissions, transitions, weights = (torch.randn(shape, generator=random).to(device) for shape in shapes)
     results = []
     for backend in (crf, crf_packed):
-        messages, totals = backend.messages(emissions, scores, sequences)
+        messages, totals = backend.messages(emissions, transitions, sequences)
         found = {"log-partition": totals, "table of marginals": (messages.sum(0) + emissions).softmax(-1).float()}
-        found["best path"] = one_hot(backend.best_path(emissions[0], scores, sequences), tags).float()
+        found["best path"] = one_hot(backend.best_path(emissions[0], transitions, sequences), tags).float()
         if torch.is_grad_enabled():
-            gradients = backend.gradients(emissions, scores, sequences, messages, weights)
+            gradients = backend.gradients(emissions, transitions, sequences, messages, weights)
             found["gradient of the emissions"], found["gradient of the transitions"] = gradients
         results.append(found)
     return Comparison("the CRF", results[0], results[1], torch.float32)

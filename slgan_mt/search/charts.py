@@ -1,17 +1,13 @@
 """What there is to look at: TensorBoard's HParams page, and the plot of the score against each setting."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams import summary_v2 as hparams
-from tensorboard.plugins.scalar.summary_v2 import scalar_pb
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from slgan_mt.search.ledger import Trial
 from slgan_mt.search.space import Space
+from slgan_mt.search.trial_store import Trial
 
 _METRICS = {
     "dev_f1/best": "best dev F1",
@@ -24,18 +20,15 @@ _PANELS_IN_A_ROW = 4
 
 def write_hparams(folder: Path, trial: Trial) -> None:
     """Beside the trial's own events, which makes its curves those of its row."""
+    from torch.utils.tensorboard import SummaryWriter  # a sweep with nothing to train is spared torch
+
     values = {key: "null" if value is None else value for key, value in trial.settings.items()}
     values["status"] = trial.status
     metrics = [hparams.Metric(tag, display_name=name) for tag, name in _METRICS.items()]
-    summaries = [
-        hparams.hparams_config_pb(list(map(hparams.HParam, values)), metrics),
-        hparams.hparams_pb(values, trial.name),
-        scalar_pb("dev_f1/best", trial.score),
-    ]
-    writer = EventFileWriter(str(folder))
-    for summary in summaries:
-        writer.add_event(Event(wall_time=time.time(), summary=summary))
-    writer.close()
+    with SummaryWriter(folder) as writer:  # its `add_hparams` would add a point to each curve that it names
+        writer.file_writer.add_summary(hparams.hparams_config_pb(list(map(hparams.HParam, values)), metrics))
+        writer.file_writer.add_summary(hparams.hparams_pb(values, trial.name))
+        writer.add_scalar("dev_f1/best", trial.score, 0)
 
 
 def plot_scores(path: Path, space: Space, trials: Sequence[Trial], best: Trial) -> None:

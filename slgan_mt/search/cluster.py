@@ -109,7 +109,8 @@ def _join(address: str) -> None:
 @contextmanager
 def _own_ray() -> Iterator[None]:
     import psutil
-    import ray
+
+    from slgan_mt.search.ray_internals import start_local
 
     # Ray asks cloud metadata services where it runs, unless its home holds a cluster file.
     private, home = mkdtemp(prefix="slgan-", dir="/tmp"), str(Path.home())  # short, since sockets lie in it
@@ -119,8 +120,8 @@ def _own_ray() -> Iterator[None]:
     with Popen(script, stdin=PIPE, text=True, start_new_session=True) as janitor:
         os.environ.update(HOME=private, PYTHONUSERBASE=site.getuserbase(), RAY_AUTH_TOKEN=secrets.token_hex(32))
         try:
-            ray.init(
-                "local", resources={"TPU": 0}, include_dashboard=False, object_store_memory=2**27, _temp_dir=private,
+            start_local(
+                private, resources={"TPU": 0}, include_dashboard=False, object_store_memory=2**27,
                 runtime_env={"env_vars": _WORKERS | {"HOME": home}}, **_QUIET,
             )  # fmt: skip
         finally:

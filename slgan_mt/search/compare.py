@@ -11,12 +11,13 @@ from slgan_mt import report
 from slgan_mt.config import RunConfig
 from slgan_mt.errors import InputError
 from slgan_mt.search.cluster import Resources
+from slgan_mt.search.counts import Column, read_counts, write_counts
+from slgan_mt.search.execution import carry_out
 from slgan_mt.search.intervals import CONFIDENCE, Estimate, half_width, ratio, weighted
-from slgan_mt.search.ledger import Ledger, Trial
-from slgan_mt.search.plan import Plan, carry_out
+from slgan_mt.search.plan import Plan
 from slgan_mt.search.settings import Settings, flat, vary
-from slgan_mt.search.tables import Rows, as_csv, as_latex, as_markdown
-from slgan_mt.search.tallies import Column, read_tallies, write_tallies
+from slgan_mt.search.trial_store import Trial, TrialStore
+from slgan_mt.table_formats import Rows, as_csv, as_latex, as_markdown
 
 USUAL_VARIANTS = (
     "BERT-CRF: gan.enabled=false",
@@ -29,27 +30,25 @@ def compare(
     base: RunConfig, ds_config: dict[str, Any], resources: Resources, texts: Sequence[str], seeds: int,
     split: Literal["test", "dev"], to: Literal["markdown", "csv", "latex"],
 ) -> None:  # fmt: skip
-    variants, ledger = read_variants(texts or USUAL_VARIANTS, base), Ledger(base, "compare")
-    with ledger.taken():
+    variants, store = read_variants(texts or USUAL_VARIANTS, base), TrialStore(base, "compare")
+    with store.taken():
         trials: dict[str, list[Trial]] = {name: [] for name in variants}
         for seed in range(base.train.seed, base.train.seed + seeds):
             for name, settings in variants.items():
                 seeded = settings | {"train.seed": seed}
-                trials[name].append(
-                    next((t for t in ledger.trials if t.settings == seeded), None) or ledger.add(seeded)
-                )
+                trials[name].append(next((t for t in store.trials if t.settings == seeded), None) or store.add(seeded))
         waiting = [trial for row in zip(*trials.values(), strict=True) for trial in row if trial.status != "finished"]
-        carry_out(Plan(waiting, ds_config, list(map(ledger.run, waiting)), afterwards=write_tallies), ledger, resources)
+        carry_out(Plan(waiting, ds_config, list(map(store.run, waiting)), afterwards=write_counts), store, resources)
         for name, runs in trials.items():
             if failed := next((trial for trial in runs if trial.error), None):  # a mean without it would flatter
                 raise InputError(f"Trial {failed.name}, of {name}, failed: {failed.error} This command tries it again.")
-        scores = {name: [_estimates(base, ledger.runs / t.name, split) for t in runs] for name, runs in trials.items()}
+        scores = {name: [_estimates(base, store.runs / t.name, split) for t in runs] for name, runs in trials.items()}
 
     rows = summarise(scores)
     print(as_csv(rows) if to == "csv" else (as_latex if to == "latex" else as_markdown)(paper_table(rows)), end="")
     report.say(
         f"Mean ± SD over {seeds} seeds, and differences with {CONFIDENCE:.0%} confidence intervals over seeds and "
-        f"sentences. Every trial: {ledger.table}"
+        f"sentences. Every trial: {store.table}"
     )
 
 
@@ -113,8 +112,10 @@ def _estimates(base: RunConfig, folder: Path, split: str) -> dict[Column, Estima
         for tests in [task.tests(name) if split == "test" else {}]
         for key in tests or [name]
     ]
-    tallies = read_tallies(folder)
-    estimates = {column: ratio(tally) for each in shown for column, tally in tallies.items() if column[:2] == each}
+    by_sentence = read_counts(folder)
+    estimates = {
+        column: ratio(counts) for each in shown for column, counts in by_sentence.items() if column[:2] == each
+    }
     if len(shown) > 1:
         estimates["mean", "", "F1"] = weighted(
             [estimates[*each, "F1"] for each in shown], [1 / len(shown)] * len(shown)

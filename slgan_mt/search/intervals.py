@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from slgan_mt.data.units import Ints
+from slgan_mt.encoding.ragged import Ints
 
 CONFIDENCE = 0.95
 
@@ -18,9 +18,9 @@ class Estimate(NamedTuple):
     influence: NDArray[np.float64]  # on the value, to first order (the delta method)
 
 
-def ratio(tally: Ints) -> Estimate:
+def ratio(counts: Ints) -> Estimate:
     """From a row for each sentence: its hash, and what it adds above and below the line."""
-    sentences, above, below = tally.T
+    sentences, above, below = counts.T
     total = max(below.sum(), 1)
     value = float(above.sum() / total)
     return Estimate(value, sentences, (above - value * below) / total)

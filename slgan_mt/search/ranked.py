@@ -12,14 +12,14 @@ import ray
 from ray import tune
 from ray.train import RunConfig, ScalingConfig, get_context
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Queue
 
+from slgan_mt.search.ray_internals import LoopbackTrainer
 from slgan_mt.search.trial import Job, train_job
 
 
 class RankedTrial(tune.Trainable):
-    """The ranks wait for each epoch's verdict and leave by themselves, since killed they would keep their share."""
+    """The ranks wait for each epoch's decision and leave by themselves, since killed they would keep their share."""
 
     def setup(self, config: dict[str, Any]) -> None:
         self._results, self._stops = (Queue(actor_options={"num_cpus": 0}) for _ in range(2))
@@ -43,18 +43,10 @@ class RankedTrial(tune.Trainable):
             share: Any = {"CPU": given.cpus, "GPU": given.gpus}
             ranks = ScalingConfig(num_workers=given.ranks, use_gpu=bool(given.gpus), resources_per_worker=share)
             run = RunConfig(name=storage.name, storage_path=str(storage.parent))
-            trainer = _Trainer(lambda: _rank(job, storage, results, stops), scaling_config=ranks, run_config=run)
+            trainer = LoopbackTrainer(lambda: _rank(job, storage, results, stops), scaling_config=ranks, run_config=run)
             results.put(trainer.fit().return_value)  # type: ignore[attr-defined]
         except Exception as error:
             results.put(ChildProcessError(f"a rank has failed.\n{error}"))
-
-
-class _Trainer(DataParallelTrainer):
-    """Not TorchTrainer, whose store listens on every interface."""
-
-    def _create_default_callbacks(self) -> list[Any]:
-        # That cleaner outlives its job, and shows Ray's token to whoever has the absent dashboard's port.
-        return [each for each in super()._create_default_callbacks() if "GroupCleaner" not in type(each).__name__]
 
 
 def _rank(job: Job, storage: Path, results: Queue, stops: Queue) -> dict[str, Any] | None:

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from slgan_mt import report
 from slgan_mt.config import RunConfig, changed, flat_settings
-from slgan_mt.data.tasks import load_tasks
+from slgan_mt.corpus.tasks import load_tasks
 from slgan_mt.errors import InputError
 
 Settings = dict[str, Any]  # values by dotted name
@@ -20,10 +20,6 @@ def flat(config: RunConfig) -> Settings:
 
 def arguments(settings: Settings) -> list[str]:
     return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
-
-
-def without_tests(config: RunConfig) -> RunConfig:
-    return replace(config, tasks={name: replace(task, test=None) for name, task in config.tasks.items()})
 
 
 def vary(base: RunConfig, overrides: Sequence[str], folder: Path) -> RunConfig:

@@ -14,8 +14,8 @@ from optuna.trial import TrialState, create_trial
 
 from slgan_mt.config import RunConfig, flat_settings, read_yaml
 from slgan_mt.errors import InputError
-from slgan_mt.search.ledger import Trial
 from slgan_mt.search.settings import Settings, arguments, flat, vary
+from slgan_mt.search.trial_store import Trial
 
 Search = Literal["tpe", "random", "grid"]
 

@@ -10,9 +10,12 @@ from typing import Any
 from ray import tune
 
 from slgan_mt.config import RunConfig
+from slgan_mt.errors import InputError
 from slgan_mt.search.cluster import Resources
 from slgan_mt.training.process import free_last_run
 from slgan_mt.training.run import train
+
+CAUSE = ".cause"  # a file in which a failing trial says why, since Ray wraps errors in its own text
 
 
 @dataclass
@@ -44,7 +47,12 @@ def train_job(job: Job, report: Callable[[dict[str, Any]], None]) -> dict[str, A
 
         torch.cuda.set_per_process_memory_fraction(job.resources.gpus)
     with Path(job.run.output, "train.log").open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
-        metrics = train(job.run, job.ds_config, on_epoch)
-        if job.afterwards and os.environ.get("RANK", "0") == "0":
-            job.afterwards(job.run)
+        try:
+            metrics = train(job.run, job.ds_config, on_epoch)
+            if job.afterwards and os.environ.get("RANK", "0") == "0":
+                job.afterwards(job.run)
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            Path(job.run.output, CAUSE).write_text(cause.partition("\n")[0], "utf-8", "replace")
+            raise
     return result(metrics["epochs"]) | {"finished": True}

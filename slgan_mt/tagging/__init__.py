@@ -1,1 +1,1 @@
-"""A trained model: saving, loading, tagging and evaluating. Nothing here imports DeepSpeed or Ray."""
+"""`Tagger`, its back ends and its output formats."""

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from slgan_mt.data.batch import Batch, Sequences
-from slgan_mt.data.ragged import Ints, offsets_of, ranges
+from slgan_mt.encoding.batch import Batch, Sequences
+from slgan_mt.encoding.ragged import Ints, offsets_of, ranges
 from slgan_mt.errors import InputError, require
 from slgan_mt.model import crf
 from slgan_mt.model.encoder import PackedEncoder, described_encoder
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.hardware import to_device
-from slgan_mt.tagging.prepacked import prepack
-from slgan_mt.tagging.store import Blueprint, Graph
+from slgan_mt.model.torch_internals import prepack
+from slgan_mt.storage.spec import ModelSpec, OnnxGraph
 
 
 def token_budget(device: torch.device) -> int:
@@ -37,7 +37,7 @@ class Lattice(NamedTuple):
     """One task's CRF over a flat batch."""
 
     emissions: Tensor
-    scores: Tensor
+    transitions: Tensor
     sentences: Sequences[Tensor]
 
     def best_path(self) -> Tensor:
@@ -50,20 +50,20 @@ class Lattice(NamedTuple):
         """
         units = torch.arange(len(path), device=path.device)
         firsts = (units * opens).cummax(0).values
-        cooled = self.emissions / temperature, self.scores / temperature, self.sentences
+        cooled = self.emissions / temperature, self.transitions / temperature, self.sentences
         return crf.span_probability(*cooled, path, firsts, units)
 
 
 class Network:
     def __init__(
-        self, blueprint: Blueprint, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
+        self, spec: ModelSpec, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
     ) -> None:
         self.device = device
-        self._sizes = [len(tags) for tags in blueprint.tasks.values()]
-        self.generator = Generator(described_encoder(blueprint.encoder), blueprint.tasks).eval()
+        self._sizes = [len(tags) for tags in spec.tasks.values()]
+        self.generator = Generator(described_encoder(spec.encoder), spec.tasks).eval()
         self._heads = self.generator.by_task
-        self._forward = _onnx_forward(blueprint.graph) if blueprint.graph else self._torch_forward
-        if blueprint.graph:
+        self._forward = _onnx_forward(spec.graph) if spec.graph else self._torch_forward
+        if spec.graph:
             del self.generator.encoder
             for head in self._heads.values():
                 del head.hidden, head.output
@@ -86,18 +86,16 @@ class Network:
         starts, order = offsets_of(lengths), np.argsort(-lengths, kind="stable")
         for run in runs(lengths[order], token_budget(self.device)):
             sizes = lengths[order[run]]
-            tokens, windows = (
-                ranges(starts[order[run]], sizes),
-                Sequences(offsets_of(sizes), sizes.tolist(), int(sizes[0])),
-            )
+            tokens = ranges(starts[order[run]], sizes)
+            windows = Sequences(offsets_of(sizes), sizes.tolist(), int(sizes[0]))
             batch = Batch(pieces[tokens], ranges(np.zeros_like(sizes), sizes), windows, [])
             logits.index_copy_(0, self.place(tokens), self._forward(batch))
         logits = logits if rows is None else logits[self.place(rows)]
         return dict(zip(self._heads, logits.split(self._sizes, dim=1), strict=True))
 
-    def lattice(self, task: str, logits: Tensor, codes: Tensor, sentences: Sequences[Tensor]) -> Lattice:
+    def lattice(self, task: str, logits: Tensor, mask_ids: Tensor, sentences: Sequences[Tensor]) -> Lattice:
         head = self._heads[task]
-        return Lattice(head.emissions(logits, codes), head.scores(), sentences)
+        return Lattice(head.emissions(logits, mask_ids), head.transitions(), sentences)
 
     def opens(self, task: str, path: Tensor) -> Tensor:
         """Whether each tag of the path opens a span or stands outside all, as those do that may start a sentence."""
@@ -105,10 +103,10 @@ class Network:
 
     def _torch_forward(self, batch: Batch[Ints]) -> Tensor:
         features = self.generator.encoder(to_device(batch, self.device))
-        return torch.cat([head.output(head.hidden(features).relu()) for head in self._heads.values()], dim=1).float()
+        return torch.cat([head.logits(features) for head in self._heads.values()], dim=1)
 
 
-def _onnx_forward(graph: Graph) -> Callable[[Batch[Ints]], Tensor]:
+def _onnx_forward(graph: OnnxGraph) -> Callable[[Batch[Ints]], Tensor]:
     require("onnxruntime", "An exported model")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its official builds report to Microsoft
     import onnxruntime

@@ -12,14 +12,15 @@ from torch import Tensor
 
 from slgan_mt import report
 from slgan_mt.data.sentence import Kind, Sentence
+from slgan_mt.decoding.dictionary import Entries
 from slgan_mt.errors import InputError
 from slgan_mt.model.hardware import choose_dtype, gpu_fault, runs_kernels
 from slgan_mt.model.verification import first_fault, generator_checks, leave_kernels
-from slgan_mt.tagging import hub
-from slgan_mt.tagging.decoding import Decoder, Result
-from slgan_mt.tagging.dictionary import Entries
+from slgan_mt.storage import hub
+from slgan_mt.storage.model_folder import load_model, save_model
+from slgan_mt.storage.spec import ModelSpec
+from slgan_mt.tagging.decoder import Decoder, Result
 from slgan_mt.tagging.network import Network
-from slgan_mt.tagging.store import Blueprint, load_model, save_model
 
 Text = str | Sequence[str] | Sentence  # raw, or its words, or both as a reader gives them
 _FIRST_CHUNK = 64  # characters of a stream; each chunk doubles, so that the first results come at once
@@ -29,24 +30,24 @@ class Tagger:
     """Gives a text's words and entities, with offsets and probabilities. Any number of threads may call it."""
 
     def __init__(
-        self, blueprint: Blueprint, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
+        self, spec: ModelSpec, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
     ) -> None:
-        self.blueprint, self.weights, self.device = blueprint, weights, device
-        self.network = Network(blueprint, weights, device, dtype)
-        self._decoder = Decoder(blueprint, self.network, self._choose(()), ())
+        self.spec, self.weights, self.device = spec, weights, device
+        self.network = Network(spec, weights, device, dtype)
+        self._decoder = Decoder(spec, self.network, self._choose(()), ())
 
     @classmethod
     def from_pretrained(cls, folder: str | Path, device: str | None = None, precision: str = "auto") -> Self:
         """From a model's folder, its run's, or a hub name. An exported model runs on the CPU, as it was exported."""
-        blueprint, weights = load_model(folder)
-        graph = blueprint.graph
+        spec, weights = load_model(folder)
+        graph = spec.graph
         if graph and (device not in (None, "cpu") or precision not in ("auto", graph.precision)):
             raise InputError(f"{folder} is an export, which runs on the CPU in {graph.precision}.")
         if precision not in ("auto", "fp32", "bf16", "fp16") and not graph:
             raise InputError(f"The precision is auto, fp32, bf16 or fp16, not {precision}. `slgan export` makes int8.")
         place = _device(device or ("cpu" if graph else _default_device()))
         dtype = torch.float32 if graph else choose_dtype(precision, place)
-        tagger = cls(blueprint, weights, place, dtype)
+        tagger = cls(spec, weights, place, dtype)
         if runs_kernels(place):
             with torch.no_grad():  # tagging needs no backward kernel, so none is compiled
                 fault = first_fault(generator_checks(tagger.network.generator, place, dtype))
@@ -57,10 +58,10 @@ class Tagger:
     def save_pretrained(self, folder: str | Path, private: bool = True) -> None:
         """To a folder. Only a name written hf:OWNER/NAME is uploaded to the hub."""
         if not hub.is_named(folder):
-            save_model(Path(folder).expanduser(), self.blueprint, self.weights)
+            save_model(Path(folder).expanduser(), self.spec, self.weights)
             return
         with TemporaryDirectory() as scratch:
-            save_model(Path(scratch), self.blueprint, self.weights)
+            save_model(Path(scratch), self.spec, self.weights)
             hub.upload(Path(scratch), folder, private)
 
     @property
@@ -71,7 +72,7 @@ class Tagger:
     def using(self, tasks: str | Iterable[str] = (), dictionary: Entries = ()) -> Self:
         """A tagger on the same weights, with these tasks in place of the first of their kinds, and this dictionary."""
         other, names = copy(self), [tasks] if isinstance(tasks, str) else tasks
-        other._decoder = Decoder(self.blueprint, self.network, self._choose(names), dictionary)
+        other._decoder = Decoder(self.spec, self.network, self._choose(names), dictionary)
         return other
 
     @overload
@@ -105,8 +106,8 @@ class Tagger:
             return text
         if not isinstance(text, list | tuple) or not all(isinstance(w, str) and w and w == w.strip() for w in text):
             raise InputError(f"A text is a string, or a list of words with no whitespace around them: {text!r:.80}")
-        joins = [self.blueprint.reading[task].get("join") for task in self.tasks.values()]
-        join = next((each for each in joins if each is not None), " " * (self.blueprint.unit == "word"))
+        joins = [self.spec.reading[task].get("join") for task in self.tasks.values()]
+        join = next((each for each in joins if each is not None), " " * (self.spec.unit == "word"))
         starts = accumulate((len(word) + len(join) for word in text), initial=0)
         tokens = tuple((start, start + len(word)) for word, start in zip(text, starts, strict=False))
         return Sentence(join.join(text), tokens, None)
@@ -114,9 +115,9 @@ class Tagger:
     def _choose(self, names: Iterable[str]) -> dict[Kind, str]:
         named: dict[Kind, str] = {}
         for name in names:
-            if (other := named.setdefault(kind := self.blueprint.tags(name).kind, name)) != name:
+            if (other := named.setdefault(kind := self.spec.tags(name).kind, name)) != name:
                 raise InputError(f"The tasks {other} and {name} are both of the kind {kind}. Choose one.")
-        chosen = {tags.kind: name for name, tags in reversed(self.blueprint.tasks.items())} | named
+        chosen = {tags.kind: name for name, tags in reversed(self.spec.tasks.items())} | named
         return {kind: chosen[kind] for kind in get_args(Kind) if kind in chosen}
 
 

@@ -1,1 +1,1 @@
-"""Training under DeepSpeed ZeRO."""
+"""The training loop, its checkpoints and its charts."""

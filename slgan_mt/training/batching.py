@@ -9,15 +9,14 @@ import numpy as np
 import torch
 
 from slgan_mt.config import TrainConfig
-from slgan_mt.data.batch import Batch, Shape, pack
-from slgan_mt.data.cutting import cut_to_fit
-from slgan_mt.data.examples import Example, count_labelled, count_tokens
-from slgan_mt.data.sampling import balance
-from slgan_mt.data.tags import TagSet
-from slgan_mt.data.training_set import TrainingSet
-from slgan_mt.data.units import Ints
+from slgan_mt.corpus.training_set import TrainingSet
+from slgan_mt.encoding.batch import Batch, Shape, pack
+from slgan_mt.encoding.budgets import balance, cut_to_fit
+from slgan_mt.encoding.examples import Example, count_labelled, count_tokens
+from slgan_mt.encoding.ragged import Ints
+from slgan_mt.encoding.tags import TagSet
 from slgan_mt.model.slgan import Slgan
-from slgan_mt.training.ranks import Ranks
+from slgan_mt.training.distributed.process_group import ProcessGroup
 
 _BYTES_PER_ACTIVATION = 160  # for each token, layer and unit of width: what the plain path keeps in fp32, at most
 _BYTES_PER_WEIGHT = 36  # with its gradients, its master copy, AdamW's moments and the copies that dev is scored with
@@ -34,9 +33,9 @@ class Share(NamedTuple):
 
 class Batcher:
     def __init__(
-        self, examples: TrainingSet, tag_sets: Sequence[TagSet], settings: TrainConfig, ranks: Ranks, budget: int
+        self, examples: TrainingSet, tag_sets: Sequence[TagSet], settings: TrainConfig, group: ProcessGroup, budget: int
     ) -> None:
-        self._examples, self._tag_sets, self._settings, self._ranks = examples, tag_sets, settings, ranks
+        self._examples, self._tag_sets, self._settings, self._group = examples, tag_sets, settings, group
         self._budget = budget  # tokens in a micro-batch
         self.per_epoch = math.ceil(len(examples) / settings.batch_size)
 
@@ -55,19 +54,21 @@ class Batcher:
         return [pack(part, self._tag_sets, labelled, Shape.fitting(first)) for part in (first, first[1:])]
 
     def _divide(self, batch: Ints) -> tuple[list[list[Example]], int, list[int]]:
-        ranks, tag_sets = self._ranks, self._tag_sets
+        group, tag_sets = self._group, self._tag_sets
         examples = [part for each in self._examples.take(batch) for part in cut_to_fit(each, tag_sets, self._budget)]
         tokens, labelled = count_tokens(examples), count_labelled(examples, len(tag_sets))
-        for micro_batches in count(max(self._settings.accumulation, math.ceil(tokens / self._budget / ranks.count))):
-            shares = balance(examples, ranks.count * micro_batches)
+        for micro_batches in count(
+            max(self._settings.accumulation, math.ceil(tokens / self._budget / group.world_size))
+        ):
+            shares = balance(examples, group.world_size * micro_batches)
             if all(len(share) == 1 or count_tokens(share) <= self._budget for share in shares):
                 break
-        return shares[ranks.rank :: ranks.count], tokens, labelled
+        return shares[group.rank :: group.world_size], tokens, labelled
 
 
 def default_token_budget(model: Slgan, device: torch.device) -> int:
     """The tokens whose activations fit beside the model, in this process's share of the device."""
-    encoders = filter(None, (model.generator.encoder, model.judge_encoder))
+    encoders = [player.encoder for player in (model.generator, model.discriminator) if player]
     token_bytes = _BYTES_PER_ACTIVATION * sum(encoder.depth * encoder.width for encoder in encoders)
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory

@@ -1,7 +1,6 @@
-"""The checkpoints of a run, as folders that appear whole or not at all. docs/resuming.md has the format."""
+"""The checkpoints of a run, as folders that appear whole or not at all. docs/reference/resuming.md has the format."""
 
 import json
-import os
 import shutil
 from hashlib import file_digest
 from pathlib import Path
@@ -11,6 +10,7 @@ from xxhash import xxh3_128
 
 from slgan_mt import report
 from slgan_mt.errors import InputError
+from slgan_mt.storage.files import drafted
 
 FORMAT_VERSION = 2
 
@@ -49,15 +49,13 @@ class Checkpoints:
 
     def commit(self, step: int, contents: dict[str, Any], keep: int) -> None:
         """Make the draft a checkpoint, and only then remove old ones."""
-        (self.draft / "progress.json").write_text(json.dumps({"format_version": FORMAT_VERSION} | contents))
-        checksums = {path.name: _checksum(path) for path in self.draft.iterdir()}
-        (self.draft / "checksums.json").write_text(json.dumps(checksums))
-        flush(*self.draft.iterdir(), self.draft)
-        for path in self.newest_first():
-            if _step(path) >= step:  # found damaged
-                self._remove(path)
-        self.draft.rename(self.path / f"step-{step}")
-        flush(self.path)
+        with drafted(self.path / f"step-{step}", self.draft) as draft:
+            (draft / "progress.json").write_text(json.dumps({"format_version": FORMAT_VERSION} | contents))
+            checksums = {path.name: _checksum(path) for path in draft.iterdir()}
+            (draft / "checksums.json").write_text(json.dumps(checksums))
+            for path in self.newest_first():
+                if _step(path) >= step:  # found damaged
+                    self._remove(path)
         self.prune(self.path / f"step-{step}", keep)
 
     def prune(self, whole: Path, keep: int) -> None:
@@ -93,13 +91,3 @@ def _step(path: Path) -> int:
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return file_digest(file, xxh3_128).hexdigest()
-
-
-def flush(*paths: Path) -> None:
-    """Have files or folders outlast a loss of power."""
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

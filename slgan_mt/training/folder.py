@@ -1,27 +1,25 @@
 """A run's folder: what it already holds, and what may be removed from it."""
 
-import fcntl
 import json
 import re
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property
 from os import truncate
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import yaml
 from safetensors import SafetensorError
 
 from slgan_mt.config import RunConfig, as_yaml, flat_settings
 from slgan_mt.data.readers import checksum
-from slgan_mt.data.writers import replacing
 from slgan_mt.errors import InputError
-from slgan_mt.training.checkpoints import Checkpoint, Checkpoints, flush
+from slgan_mt.storage.files import flush, lock, remove, replacing
+from slgan_mt.training.checkpoints import Checkpoint, Checkpoints
 
-JUDGES = "discriminator.safetensors"
+DISCRIMINATOR = "discriminator.safetensors"
 # How a run is carried out, and not what it learns.
 _FREE = re.compile(
     r"output|overwrite|amend"
@@ -38,13 +36,20 @@ class RunFolder:
     def __init__(self, config: RunConfig) -> None:
         self.path, self.config = Path(config.output), config
         self.model, self.tensorboard = self.path / "model", self.path / "tensorboard"
-        self.judges = self.path / JUDGES
+        self.discriminator = self.path / DISCRIMINATOR
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self._settings, self._metrics = self.path / "config.yaml", self.path / "metrics.json"
         self._inputs = self.path / "slgan-inputs.json"  # also the sign that a run made this folder
         self._launches = self.path / "launches.jsonl"
-        self._results = self._metrics, self.checkpoints.path, self.model, self.judges, self.tensorboard, self._launches
-        self._lock: IO[str] | None = None
+        self._results = (
+            self._metrics,
+            self.checkpoints.path,
+            self.model,
+            self.discriminator,
+            self.tensorboard,
+            self._launches,
+        )
+        self._held = ExitStack()
 
     def finished(self) -> dict[str, Any] | None:
         """The metrics, if this very run has finished. Raises rather than train over the results of another."""
@@ -74,12 +79,8 @@ class RunFolder:
     def begin(self, launch: dict[str, Any]) -> Checkpoint | None:
         """Take the folder for this process, and clear it unless there is a checkpoint to go on from."""
         with self.writing():
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = (self.path / ".lock").open("a")
-            try:
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"Another run is training in {self.path}. Choose another output.") from None
+            refusal = f"Another run is training in {self.path}. Choose another output."
+            self._held.enter_context(lock(self.path / ".lock", refusal))
             if self.finished():  # since this process first looked
                 raise InputError(f"Another run has just finished in {self.path}. Run this again to see its scores.")
             checkpoint = self._own_checkpoint() if self.config.overwrite else self.checkpoints.last_intact()
@@ -100,13 +101,12 @@ class RunFolder:
     def finish(self, metrics: dict[str, Any]) -> None:
         with self.writing():
             _write(self._metrics, json.dumps(metrics, ensure_ascii=False, indent=2))
-            flush(*self.model.iterdir(), self.model, *self.path.glob(JUDGES), self._metrics, self.path)
+            flush(self.model, *self.path.glob(DISCRIMINATOR))
             for path in self.checkpoints.path.iterdir():
                 remove(path)
 
     def release(self) -> None:
-        if self._lock:
-            self._lock.close()
+        self._held.close()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -179,10 +179,3 @@ class RunFolder:
 def _write(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text)
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

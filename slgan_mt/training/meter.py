@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from slgan_mt.training.ranks import Ranks
+from slgan_mt.training.distributed.process_group import ProcessGroup
 
 
-class Reading(NamedTuple):
+class Measurements(NamedTuple):
     """The steps since the last reading, summed over all ranks."""
 
     step: int  # the last of them
@@ -41,9 +41,9 @@ class Reading(NamedTuple):
 
 
 class Meter:
-    def __init__(self, ranks: Ranks) -> None:
-        self._ranks = ranks
-        self._in_flight: list[tuple[Reading, torch.cuda.Event | None]] = []
+    def __init__(self, group: ProcessGroup) -> None:
+        self._group = group
+        self._in_flight: list[tuple[Measurements, torch.cuda.Event | None]] = []
         self.restart()
 
     def restart(self) -> None:
@@ -53,15 +53,17 @@ class Meter:
     def add(self, measures: Tensor, squared_norms: Tensor, tokens: int, labelled: Sequence[int]) -> None:
         self._steps.append((measures, squared_norms, tokens, labelled))
 
-    def read(self, step: int, lr_factor: float, wait: bool) -> list[Reading]:
+    def read(self, step: int, lr_factor: float, wait: bool) -> list[Measurements]:
         """Send for the steps so far. Unless told to wait, return only the reading that the last call sent for."""
         measures, squared_norms, tokens, labelled = zip(*self._steps, strict=True)
-        stacked = self._ranks.sum(torch.stack(measures)), torch.stack(squared_norms)
+        stacked = self._group.sum(torch.stack(measures)), torch.stack(squared_norms)
         copies = [tensor.to("cpu", non_blocking=True).numpy() for tensor in stacked]
         arrival = torch.cuda.current_stream().record_event() if stacked[0].is_cuda else None
         seconds = time.perf_counter() - self._since
         self.restart()
-        self._in_flight.append((Reading(step, seconds, lr_factor, sum(tokens), np.array(labelled), *copies), arrival))
+        self._in_flight.append(
+            (Measurements(step, seconds, lr_factor, sum(tokens), np.array(labelled), *copies), arrival)
+        )
         ready = []
         while len(self._in_flight) > (0 if wait or arrival is None else 1):
             reading, arrival_then = self._in_flight.pop(0)

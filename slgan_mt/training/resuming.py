@@ -7,25 +7,29 @@ from hashlib import sha256
 from safetensors.torch import load_file, save_file
 
 from slgan_mt.errors import InputError
-from slgan_mt.tagging.store import Blueprint, Weights, load_model
+from slgan_mt.storage.model_folder import load_model
+from slgan_mt.storage.spec import ModelSpec, Weights
 from slgan_mt.training.checkpoints import Checkpoint
-from slgan_mt.training.engine import Engine
+from slgan_mt.training.discriminator_file import saved_name
+from slgan_mt.training.distributed.engine import Engine
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.progress import Progress
 
 
-def save(folder: RunFolder, engine: Engine, blueprint: Blueprint, progress: Progress, best: Weights) -> None:
+def save(folder: RunFolder, engine: Engine, spec: ModelSpec, progress: Progress, best: Weights) -> None:
     checkpoints = folder.checkpoints
 
     def write(name: str, tensors: Weights) -> None:
         with folder.writing():
             checkpoints.draft.mkdir(exist_ok=True)
-            save_file(tensors, checkpoints.draft / f"{name}.safetensors")
+            save_file(
+                {saved_name(key): tensor for key, tensor in tensors.items()}, checkpoints.draft / f"{name}.safetensors"
+            )
 
     def commit() -> None:
         contents = {
-            "loss_scaler": engine.loss_scaler(),
-            "encoder": _signature(blueprint, engine),
+            "loss_scaler": engine.state.loss_scaler(),
+            "encoder": _signature(spec, engine),
             "progress": asdict(progress),
         }
         with folder.writing():
@@ -33,26 +37,29 @@ def save(folder: RunFolder, engine: Engine, blueprint: Blueprint, progress: Prog
                 progress.step, contents | {"curves": folder.curves()}, folder.config.train.keep_checkpoints
             )
 
-    engine.ranks.on_first(checkpoints.discard_draft)
+    engine.group.on_first(checkpoints.discard_draft)
     for name, shard in engine.shards().items():  # one at a time, to spare memory
-        engine.ranks.on_first(partial(write, name, engine.gather(shard)))
-    engine.ranks.on_first(partial(write, "best", best))
-    engine.ranks.on_first(commit)
+        engine.group.on_first(partial(write, name, engine.gather(shard)))
+    engine.group.on_first(partial(write, "best", best))
+    engine.group.on_first(commit)
 
 
-def restore(
-    folder: RunFolder, checkpoint: Checkpoint, engine: Engine, blueprint: Blueprint
-) -> tuple[Progress, Weights]:
+def restore(folder: RunFolder, checkpoint: Checkpoint, engine: Engine, spec: ModelSpec) -> tuple[Progress, Weights]:
     """Returns the progress, and the generator's weights at the best epoch."""
     path, version, contents = checkpoint
     if version == 1:
         return _restore_format_1(folder, checkpoint, engine)
-    if contents["encoder"] != _signature(blueprint, engine):
+    if contents["encoder"] != _signature(spec, engine):
         raise InputError(
             f"The encoder is not the one that {path} was trained with. Restore it, or choose another output."
         )
-    engine.restore(lambda name: load_file(path / f"{name}.safetensors"), contents["loss_scaler"])
-    engine.ranks.on_first(lambda: folder.rewind_curves(contents["curves"]))
+
+    def read(kind: str) -> Weights:
+        saved = load_file(path / f"{kind}.safetensors")
+        return {name: saved[saved_name(name)] for name in engine.shapes}
+
+    engine.restore(read, contents["loss_scaler"])
+    engine.group.on_first(lambda: folder.rewind_curves(contents["curves"]))
     # Copied, or the mapping would keep the file on disk after its checkpoint is removed.
     best = {name: weight.clone() for name, weight in load_file(path / "best.safetensors").items()}
     return Progress(**contents["progress"]), best
@@ -70,9 +77,8 @@ def _restore_format_1(folder: RunFolder, checkpoint: Checkpoint, engine: Engine)
     return Progress(**contents), load_model(folder.model)[1] if contents["best_epoch"] else {}
 
 
-def _signature(blueprint: Blueprint, engine: Engine) -> str:
+def _signature(spec: ModelSpec, engine: Engine) -> str:
     """The settings name the encoder, but what goes by that name can change."""
-    vocabulary = sorted(blueprint.speller.tokenizer.get_vocab().items())
-    return sha256(
-        ascii([sorted((name, *shape) for name, shape in engine.shapes.items()), vocabulary]).encode()
-    ).hexdigest()
+    vocabulary = sorted(spec.tokenizer.backend.get_vocab().items())
+    shapes = sorted((saved_name(name), *shape) for name, shape in engine.shapes.items())
+    return sha256(ascii([shapes, vocabulary]).encode()).hexdigest()

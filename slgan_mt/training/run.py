@@ -1,18 +1,17 @@
 """A whole run, from settings to the closing table."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from slgan_mt import report
 from slgan_mt.config import RunConfig
-from slgan_mt.data.tasks import load_tasks
+from slgan_mt.corpus.tasks import load_tasks
 from slgan_mt.errors import InputError
+from slgan_mt.training.distributed.supervision import StopRequest
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.process import starting_up
-from slgan_mt.training.stopping import StopRequest
 
 # Called on every rank after each epoch, with the `epochs` of the metrics so far. True ends the run as an early stop.
 OnEpoch = Callable[[list[dict[str, Any]]], bool]
@@ -45,15 +44,15 @@ def _train(
             if speaks:
                 report.warn(notes)
             # Imported late, so that a bad file or a finished run is reported without waiting for them.
-            from slgan_mt.training.peers import watching_peers
-            from slgan_mt.training.ranks import Ranks
+            from slgan_mt.training.distributed.process_group import ProcessGroup
+            from slgan_mt.training.distributed.supervision import watching_peers
 
-            ranks = Ranks()
-            stack.enter_context(watching_peers(ranks))
+            group = ProcessGroup()
+            stack.enter_context(watching_peers(group))
             stack.enter_context(_explaining_lack_of_memory())
             from slgan_mt.training.trainer import Trainer
 
-            trainer = Trainer(config, ds_config, tasks, folder, ranks)
+            trainer = Trainer(config, ds_config, tasks, folder, group)
             stack.callback(trainer.engine.close)
         if speaks:
             report.warn(trainer.examples.notes)
@@ -62,11 +61,12 @@ def _train(
 
 @contextmanager
 def _explaining_lack_of_memory() -> Iterator[None]:
+    from slgan_mt.model.torch_internals import is_out_of_memory
+
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        # torch has a class for this on a GPU, but on a CPU only words.
-        if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
+        if not is_out_of_memory(error):
             raise
         raise InputError(
             "Out of memory. Lower train.micro_batch_tokens (try 1024), or use --ds_config ds_configs/zero3.json or "

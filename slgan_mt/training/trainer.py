@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing, nullcontext
 from statistics import fmean
 from typing import Any
 
@@ -10,57 +11,61 @@ import torch
 
 from slgan_mt import report
 from slgan_mt.config import RunConfig
-from slgan_mt.data.tasks import Task
-from slgan_mt.data.units import Ints
+from slgan_mt.corpus.tasks import Task
+from slgan_mt.encoding.ragged import Ints
 from slgan_mt.errors import InputError
+from slgan_mt.evaluation.evaluator import Evaluator, TestSet
 from slgan_mt.model.hardware import device_name, precision_name, runs_kernels
-from slgan_mt.tagging.card import model_card
-from slgan_mt.tagging.evaluation import Evaluation, TestSet
-from slgan_mt.tagging.store import Weights, save_model
+from slgan_mt.storage.card import model_card
+from slgan_mt.storage.model_folder import save_model
+from slgan_mt.storage.spec import Weights
 from slgan_mt.tagging.tagger import Tagger
 from slgan_mt.training import resuming
 from slgan_mt.training.assembly import assemble
 from slgan_mt.training.batching import Batcher, default_token_budget
-from slgan_mt.training.board import Board
-from slgan_mt.training.engine import Engine
+from slgan_mt.training.discriminator_file import save_discriminator
+from slgan_mt.training.distributed.engine import Engine
+from slgan_mt.training.distributed.optimizer import lr_factor
+from slgan_mt.training.distributed.preflight import agree_on_dtype, agree_on_kernels
+from slgan_mt.training.distributed.process_group import ProcessGroup
+from slgan_mt.training.distributed.supervision import StopRequest
 from slgan_mt.training.folder import RunFolder
-from slgan_mt.training.judges import save_judges
 from slgan_mt.training.meter import Meter
-from slgan_mt.training.optimizer import lr_factor
-from slgan_mt.training.preflight import agree_on_dtype, agree_on_kernels
 from slgan_mt.training.progress import SKIPS_IN_A_ROW, Progress
 from slgan_mt.training.provenance import software
-from slgan_mt.training.ranks import Ranks
-from slgan_mt.training.stopping import StopRequest
+from slgan_mt.training.tensorboard_logger import TensorBoardLogger
 
 
 class Trainer:
     def __init__(
-        self, config: RunConfig, ds_config: dict[str, Any], tasks: dict[str, Task], folder: RunFolder, ranks: Ranks
+        self,
+        config: RunConfig,
+        ds_config: dict[str, Any],
+        tasks: dict[str, Task],
+        folder: RunFolder,
+        group: ProcessGroup,
     ) -> None:
-        self.config, self.settings, self.tasks, self.folder, self.ranks = config, config.train, tasks, folder, ranks
-        model, self.blueprint, self.examples = assemble(config, tasks)
-        dtype = agree_on_dtype(config.train, ranks)
-        agree_on_kernels(model, config, ranks, dtype)
-        budget = config.train.micro_batch_tokens or min(ranks.gather(default_token_budget(model, ranks.device)))
-        self.batcher = Batcher(self.examples, list(self.blueprint.tasks.values()), config.train, ranks, budget)
-        self.engine = Engine(model, config.train, ds_config, ranks, dtype)
+        self.config, self.settings, self.tasks, self.folder, self.group = config, config.train, tasks, folder, group
+        model, self.spec, self.examples = assemble(config, tasks)
+        dtype = agree_on_dtype(config.train, group)
+        agree_on_kernels(model, config, group, dtype)
+        budget = config.train.micro_batch_tokens or min(group.gather(default_token_budget(model, group.device)))
+        self.batcher = Batcher(self.examples, list(self.spec.tasks.values()), config.train, group, budget)
+        self.engine = Engine(model, config.train, ds_config, group, dtype)
         if self.engine.graphs:  # smaller graphs fit in the memory of a larger one, but a larger one would take more
             largest = max(self.batcher.epoch(0), key=lambda batch: self.examples.tokens[batch].sum())
             self.engine.graphs.warm_up(self.batcher.of_one_shape(largest))
         self._agree(due=False)
-        self.dev = Evaluation(
-            self.blueprint, {name: TestSet(name, task.dev) for name, task in tasks.items()}, ranks.device
-        )
+        self.dev = Evaluator(self.spec, {name: TestSet(name, task.dev) for name, task in tasks.items()}, group.device)
         self.total_steps = self.batcher.per_epoch * config.train.epochs
-        self.progress, self._meter = Progress(), Meter(ranks)
+        self.progress, self._meter = Progress(), Meter(group)
         self._best_weights: Weights = {}
         self._launch = {
             "encoder": config.start_from or config.encoder,
             "unit": config.unit,
-            "device": device_name(ranks.device),
+            "device": device_name(group.device),
             "precision": precision_name(dtype),
-            "kernels": runs_kernels(ranks.device),
+            "kernels": runs_kernels(group.device),
             "graphs": self.engine.graphs is not None,
             "layout": self.engine.layout,
             "deepspeed": ds_config,
@@ -68,16 +73,17 @@ class Trainer:
 
     def run(self, stop: StopRequest, on_epoch: Callable[[list[dict[str, Any]]], bool]) -> dict[str, Any]:
         """Train, save the model of the best epoch on dev, and return the run's metrics."""
-        ranks, folder = self.ranks, self.folder
-        if checkpoint := ranks.on_first(lambda: folder.begin(self._launch | software())):
-            self.progress, self._best_weights = resuming.restore(folder, checkpoint, self.engine, self.blueprint)
+        group, folder = self.group, self.folder
+        if checkpoint := group.on_first(lambda: folder.begin(self._launch | software())):
+            self.progress, self._best_weights = resuming.restore(folder, checkpoint, self.engine, self.spec)
         progress = self.progress
         self._stop, stop.deferred = stop, True
         self._saved_step, self._saved_time = progress.step, time.monotonic()
-        self._board = Board(folder, self.engine.optimizer.owners, progress.step) if ranks.first else None
-        if ranks.first:
+        self._logger = TensorBoardLogger(folder, self.engine.optimizer.owners, progress.step) if group.first else None
+        if group.first:
             report.launch(self._launch, progress.step)
-        with report.ProgressBar(self.total_steps, progress.step, ranks.first) as self._bar:
+        bar = report.ProgressBar(self.total_steps, progress.step, group.first)
+        with bar as self._bar, closing(self._logger) if self._logger else nullcontext():
             while len(progress.epochs) < min(self.settings.epochs, progress.best_epoch + self.settings.patience):
                 self._end_epoch(self._train_epoch())
                 if on_epoch(progress.epochs):
@@ -87,7 +93,7 @@ class Trainer:
     def step(self, batch: Ints) -> None:
         """One update on a global batch, of which this rank takes its share."""
         share, step = self.batcher.share(batch, self.engine.graphs is not None), self.progress.step
-        self.ranks.seed(self.settings.seed, step)
+        self.group.seed(self.settings.seed, step)
         factor = lr_factor(step, self.total_steps, self.settings.warmup)
         measures = self.engine.step(share.micro_batches, step, factor)
         self._meter.add(measures, self.engine.optimizer.squared_norms, share.tokens, share.labelled)
@@ -97,9 +103,9 @@ class Trainer:
         settings, progress, began, epoch = self.settings, self.progress, time.perf_counter(), len(self.progress.epochs)
         remaining = self.batcher.epoch(epoch)[progress.step - epoch * self.batcher.per_epoch :]
         # A step on a GPU takes milliseconds. So do writing the charts, and agreeing with other ranks.
-        on_gpu = self.ranks.device.type == "cuda"
+        on_gpu = self.group.device.type == "cuda"
         log_every = settings.log_every or (25 if on_gpu else min(25, 1 + self.total_steps // 150))
-        agree_every = 10 if on_gpu and self.ranks.count > 1 else 1
+        agree_every = 10 if on_gpu and self.group.world_size > 1 else 1
         self._meter.restart()
         for batch in remaining:
             self.step(batch)
@@ -119,7 +125,7 @@ class Trainer:
 
     def _agree(self, due: int, signal: int = 0) -> tuple[int, int]:
         """Any rank's signal, and whether a checkpoint is due on any. If one has left its CUDA graphs, all do."""
-        signal, due, eager = self.ranks.largest(signal, due, self.engine.graphs is None)
+        signal, due, eager = self.group.largest(signal, due, self.engine.graphs is None)
         if eager and self.engine.graphs:
             self.engine.graphs.disable()
         return signal, due
@@ -128,16 +134,21 @@ class Trainer:
         step, owners = self.progress.step, self.engine.optimizer.owners
         for reading in self._meter.read(step, lr_factor(step - 1, self.total_steps, self.settings.warmup), wait):
             hopeless = self.progress.count_skips(reading.at_fault(list(self.tasks), owners))
-            if self._board:
-                self._board.training(reading, self.progress.skipped)
+            if self._logger:
+                self._logger.training(reading, self.progress.skipped)
             if hopeless:
                 self._save_best()
-                kept = f" {self.folder.model} holds the best epoch's model." * bool(self._best_weights)
-                raise InputError(
+                error = InputError(
                     f"By step {reading.step} the loss or gradient of {', '.join(hopeless)} was not finite "
-                    f"{SKIPS_IN_A_ROW} times in a row.{kept} Lower train.lr or set train.precision=fp32, "
-                    "with amend=true to go on from the last checkpoint or overwrite=true to start afresh."
+                    f"{SKIPS_IN_A_ROW} times in a row."
                 )
+                error.add_note(
+                    f"{self.folder.model} holds the best epoch's model. "
+                    * bool(self._best_weights)
+                    + "Lower train.lr or set train.precision=fp32, with amend=true to go on from the last checkpoint "
+                    "or overwrite=true to start afresh."
+                )
+                raise error
 
     def _end_epoch(self, timing: dict[str, float]) -> None:
         progress, weights = self.progress, self.engine.weights("generator.")
@@ -151,58 +162,58 @@ class Trainer:
             for name, weight in weights.items():  # one at a time, so that two whole copies never exist
                 self._best_weights[name] = weight.clone()
         self._bar.dev_scores(len(progress.epochs), outcome.scores, mean, improved)
-        if self._board:
-            self._board.dev(self.dev, outcome, mean, progress.step)
+        if self._logger:
+            self._logger.dev(self.dev, outcome, mean, progress.step)
 
     def _finish(self) -> dict[str, Any]:
-        progress, blueprint, tagger = self.progress, self.blueprint, self._tagger(self._best_weights)
+        progress, spec, tagger = self.progress, self.spec, self._tagger(self._best_weights)
         if progress.skipped == progress.step:
             raise InputError(f"The loss or gradient of {', '.join(progress.skipped_lately[-1])} was never finite.")
-        blueprint.temperatures = self.dev.fit_temperatures(tagger, self._spread)
+        spec.temperatures = self.dev.fit_temperatures(tagger, self._spread)
         tests = {key: TestSet(name, each) for name, task in self.tasks.items() for key, each in task.tests.items()}
-        test = Evaluation(blueprint, tests, self.ranks.device).run(tagger, self._spread).scores
+        test = Evaluator(spec, tests, self.group.device).run(tagger, self._spread).scores
         metrics = {"dev": progress.best_dev, "test": test, "best_epoch": progress.best_epoch, "epochs": progress.epochs}
         metrics["skipped_steps"] = progress.skipped
-        if self.ranks.device.type == "cuda":
+        if self.group.device.type == "cuda":
             metrics["peak_gpu_bytes"] = torch.cuda.max_memory_reserved()
         sizes = {name: len(task.train) for name, task in self.tasks.items()}
-        blueprint.card = model_card(self.config, blueprint, metrics, sizes)
+        spec.card = model_card(self.config, spec, metrics, sizes)
         self._save_best()
-        self._save_judges()
-        self.ranks.on_first(lambda: self.folder.finish(metrics))
+        self._save_discriminator()
+        self.group.on_first(lambda: self.folder.finish(metrics))
         return metrics
 
     def _tagger(self, weights: Weights) -> Tagger:
         """A plain copy of the generator: it is what gets saved, and ZeRO-3's hooks have no part in it."""
-        return Tagger(self.blueprint, weights, self.ranks.device, self.engine.dtype)
+        return Tagger(self.spec, weights, self.group.device, self.engine.dtype)
 
     def _spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Scoring can outlast the seconds between a signal and the kill, so it is given up."""
-        results = self.ranks.spread(lambda item: None if self._stop.signal else function(item), items)
-        if signal := self.ranks.largest(self._stop.signal)[0]:
+        results = self.group.spread(lambda item: None if self._stop.signal else function(item), items)
+        if signal := self.group.largest(self._stop.signal)[0]:
             self._halt(signal)
         return results
 
     def _save_best(self) -> None:
         def save() -> None:
             with self.folder.writing():
-                save_model(self.folder.model, self.blueprint, self._best_weights)
+                save_model(self.folder.model, self.spec, self._best_weights)
 
         if self._best_weights:
-            self.ranks.on_first(save)
+            self.group.on_first(save)
 
-    def _save_judges(self) -> None:
+    def _save_discriminator(self) -> None:
         def save() -> None:
             with self.folder.writing():
-                save_judges(self.folder.judges, self.config.gan, weights)
+                save_discriminator(self.folder.discriminator, self.config.gan, weights)
 
         if self.config.gan.path_noise:  # or it takes every definite tag for gold
             weights = self.engine.weights()
-            self.ranks.on_first(save)
+            self.group.on_first(save)
 
     def _checkpoint(self) -> None:
         if self.progress.step > self._saved_step:
-            resuming.save(self.folder, self.engine, self.blueprint, self.progress, self._best_weights)
+            resuming.save(self.folder, self.engine, self.spec, self.progress, self._best_weights)
             self._save_best()
         self._saved_step, self._saved_time = self.progress.step, time.monotonic()
         self._meter.restart()
@@ -210,5 +221,5 @@ class Trainer:
     def _halt(self, signal: int) -> None:
         self._checkpoint()
         message = f"Stopped with a checkpoint at step {self.progress.step}. The same command goes on from there."
-        self.ranks.on_first(lambda: report.say(message))
+        self.group.on_first(lambda: report.say(message))
         raise SystemExit(128 + signal)

@@ -1,4 +1,4 @@
-"""Files in, sentences out. docs/data.md describes the formats.
+"""Files in, sentences out. docs/reference/data.md describes the formats.
 
 paths → lines → formats → conllu, conll, segmented, rows or standoff → columns → schemes and offsets, wired by `parse`.
 """
@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
+from slgan_mt.data.readers.checksums import checksum
 from slgan_mt.data.readers.corpus import Corpus, Layout
 from slgan_mt.data.readers.parse import Parser
-from slgan_mt.data.readers.paths import checksum, expand
+from slgan_mt.data.readers.paths import expand
 from slgan_mt.data.sentence import Sentence, Source
 
 __all__ = ["Corpus", "Layout", "Reader", "checksum", "read"]

@@ -39,7 +39,7 @@ class Layout(NamedTuple):
         return ", ".join(f"{name} {value}" for name, value in self._asdict().items() if value is not None)
 
 
-class Tally:
+class LineCounter:
     """Counts something in a file, and keeps the first lines that have it."""
 
     def __init__(self, count: int = 0, lines: Iterable[int] = ()) -> None:
@@ -50,8 +50,8 @@ class Tally:
         if len(self.lines) <= LINES_NAMED:
             self.lines.add(line)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.count + other.count, self.lines | other.lines)
+    def __add__(self, other: "LineCounter") -> "LineCounter":
+        return LineCounter(self.count + other.count, self.lines | other.lines)
 
     def __str__(self) -> str:
         named = ", ".join(map(str, sorted(self.lines)[:LINES_NAMED])) + ", …" * (len(self.lines) > LINES_NAMED)

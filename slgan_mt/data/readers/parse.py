@@ -12,8 +12,8 @@ from slgan_mt.data.readers.conllu import is_conllu, read_conllu
 from slgan_mt.data.readers.corpus import (
     SAMPLE_TOKENS,
     Layout,
+    LineCounter,
     Record,
-    Tally,
     error_at,
     first_tokens,
     share,
@@ -49,7 +49,7 @@ class Parser:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self._counters: dict[str, LineCounter] = defaultdict(LineCounter)
         self.notes: list[str] = []
         self.token_lines: Sequence[int] = ()  # of the latest sentence, where the format has lines for tokens
 
@@ -60,7 +60,7 @@ class Parser:
         for count, (sentence, line) in enumerate(self._sentences(), 1):  # noqa: B007
             found = sentence.spans or ()
             if sentence.spans is None:
-                self._tallies[UNLABELLED].add(line)
+                self._counters[UNLABELLED].add(line)
             if source.kind != "ws":
                 labels.update(map(itemgetter(2), found))
             if len(labels) > MAX_LABELS:
@@ -72,7 +72,7 @@ class Parser:
         if not count:
             raise self._empty()
 
-        notes = [f"{what}: {tally}" for what, tally in self._tallies.items() if tally.count]
+        notes = [f"{what}: {tally}" for what, tally in self._counters.items() if tally.count]
         if single_tokens and count >= MANY:
             notes.append("every sentence is a single token; check its line breaks and `format`")
         if count == 1 and len(sentence.tokens) >= UNBROKEN:
@@ -116,7 +116,7 @@ class Parser:
             raise self._empty()
         if field := span_field(sample, self._source):
             self.layout = self.layout._replace(column=field)
-            return read_spans(rows, field, self._source, self._tallies)
+            return read_spans(rows, field, self._source, self._counters)
         return self._from_records(read_tokens(sample, rows, self._source))
 
     def _from_records(self, records: Iterator[Record]) -> Located:
@@ -137,7 +137,7 @@ class Parser:
                     record = record._replace(texts=())
                 yield self._sentence(record, tags, tagging, decoder), record.lines[0]
             sample = take_sample(records)
-        self._tallies[REPAIRED] = decoder.repairs()
+        self._counters[REPAIRED] = decoder.repairs()
         scheme = None if tagging.column is None else "plain" if tagging.whole else decoder.scheme
         self.layout = self.layout._replace(column=tagging.column, scheme=scheme)
 
@@ -146,7 +146,7 @@ class Parser:
         join = source.join if source.join is not None else " " if source.unit == "word" else ""
         text, bounds = place_tokens(tokens, record.texts, join)
         if record.texts and text != record.texts[0]:
-            self._tallies[MISSPELT].add(record.lines[0])
+            self._counters[MISSPELT].add(record.lines[0])
         places, labels, self.token_lines = bounds, tags, record.lines  # of the tokens that are more than whitespace
         if has_spaces := any(map(str.isspace, tokens)):
             visible = [not token.isspace() for token in tokens]

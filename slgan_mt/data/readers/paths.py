@@ -1,10 +1,9 @@
 """What a source's path stands for: a file, the files of a glob, or a dataset."""
 
-import hashlib
 import re
 from pathlib import Path
 
-from slgan_mt.data.sentence import HUB, Source
+from slgan_mt.data.sentence import HUB
 from slgan_mt.errors import InputError
 
 WILDCARD = re.compile(r"[*?[]")
@@ -33,25 +32,3 @@ def is_dataset(path: Path) -> bool:
     if str(path).startswith(HUB) or (path.suffix == ".parquet" and path.exists()):
         return True
     return folder_and_split(path)[0].is_dir()
-
-
-def checksum(source: Source) -> str:
-    """The SHA-256 of a file's bytes. For several files, or the tables of a dataset, that of their checksums."""
-    try:
-        digests = [sha256(file) for path in expand(source.path) for file in _stored(path)]
-    except OSError as error:
-        raise InputError(f"{source.path}: cannot be read ({error.strerror}); check the path") from error
-    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
-
-
-def _stored(path: Path) -> list[Path]:
-    if not is_dataset(path):
-        return [path]
-    from slgan_mt.data.readers.dataset import tables  # importing `datasets` takes a second
-
-    return tables(path)
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

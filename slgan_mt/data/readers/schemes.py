@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from itertools import filterfalse, groupby
 
-from slgan_mt.data.readers.corpus import Record, Tally, error_at
+from slgan_mt.data.readers.corpus import LineCounter, Record, error_at
 from slgan_mt.data.sentence import UNKNOWN, WORD, Scheme, Source
 
 Run = tuple[int, int, str]  # first token, token after the last, label
@@ -43,8 +43,11 @@ class Decoder:
         self._heads: set[str] = set()  # as the file writes them
         self._untyped: bool | None = None
         self._marks_ends = source.scheme in ("bioes", "bilou", "bmes")
-        self._unopened, self._unclosed = Tally(), Tally()  # spans that start with I, M or E; other ends without E
-        self._free_begins = Tally()  # B tags that IOB1 would have written as I
+        self._unopened, self._unclosed = (
+            LineCounter(),
+            LineCounter(),
+        )  # spans that start with I, M or E; other ends without E
+        self._free_begins = LineCounter()  # B tags that IOB1 would have written as I
 
     @property
     def scheme(self) -> Scheme:
@@ -56,11 +59,11 @@ class Decoder:
             return "bilou" if self._heads & set("LU") else "bioes"
         return "iob1" if self._unopened.count > self._free_begins.count else "iob2"
 
-    def repairs(self) -> Tally:
+    def repairs(self) -> LineCounter:
         if self._marks_ends:
             return self._unopened + self._unclosed
         if self.scheme == "iob1":
-            return self._free_begins if self._source.scheme else Tally()
+            return self._free_begins if self._source.scheme else LineCounter()
         return self._unopened
 
     def learn(self, tags: set[str]) -> None:

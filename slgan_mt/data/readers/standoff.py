@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from slgan_mt.data.readers.corpus import Tally, error_at, whole_number
+from slgan_mt.data.readers.corpus import LineCounter, error_at, whole_number
 from slgan_mt.data.readers.offsets import as_spans, place_tokens, trimmed
 from slgan_mt.data.readers.rows import TOKEN_FIELDS, Row, lists_of, tag_field
 from slgan_mt.data.sentence import UNKNOWN, WORD, Bounds, Kind, Sentence, Source, Span, Unit
-from slgan_mt.data.units import split_units
+from slgan_mt.data.splitting import split_text
 from slgan_mt.errors import InputError
 
 ENTITY_FIELDS = ("entities", "ents", "spans", "label", "labels")
@@ -35,7 +35,7 @@ def span_field(sample: list[Row], source: Source) -> str | None:
 
 
 def read_spans(
-    rows: Iterable[tuple[int, Row]], field: str, source: Source, tallies: dict[str, Tally]
+    rows: Iterable[tuple[int, Row]], field: str, source: Source, counters: dict[str, LineCounter]
 ) -> Iterator[tuple[Sentence, int]]:
     unchecked = 0  # spans without a text of their own
     for line, row in rows:
@@ -50,12 +50,12 @@ def read_spans(
             raise error_at(source.path, line, str(error)) from None
         if items and spans and "text" not in items[0]:
             if ASTRAL.search(text, 0, spans[-1].end):
-                tallies[UNCHECKED].add(line)
+                counters[UNCHECKED].add(line)
             for start, end, _ in spans if source.kind == "ner" else ():
                 unchecked += 1
                 if CUT_WORD.match(text, start) or CUT_WORD.match(text, end):
-                    tallies[CUTTING].add(line)
-                    if tallies[CUTTING].count >= max(MANY_CUTS, 0.7 * unchecked):
+                    counters[CUTTING].add(line)
+                    if counters[CUTTING].count >= max(MANY_CUTS, 0.7 * unchecked):
                         advice = "fix the offsets, or give each span its `text` if they are right"
                         raise error_at(source.path, line, f"{text[start:end]!r:.60} is one of many {CUTTING}; {advice}")
         if source.kind != "ner":
@@ -113,7 +113,4 @@ def _tokens(row: Row, text: str, unit: Unit) -> tuple[Bounds, ...]:
     if set(map(type, words)) - {str}:
         words = [text[start:end] for start, end, _ in _spans(given, text, "ws")]
     spelt, bounds = place_tokens(list(filter(str.strip, words)), [text], "")
-    if spelt == text:
-        return bounds
-    units = split_units(text, unit)
-    return tuple(zip(units.starts.tolist(), units.ends.tolist(), strict=True))
+    return bounds if spelt == text else tuple(split_text(text, unit))

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from slgan_mt.data.batch import Sequences
+from slgan_mt.encoding.batch import Sequences
 from slgan_mt.model.kernels.launch import launch
 from slgan_mt.model.kernels.random import draw_seeds, dropout_factor
 from slgan_mt.model.kernels.sequences import bounds

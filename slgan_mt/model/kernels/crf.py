@@ -8,52 +8,55 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from slgan_mt.data.batch import Sequences
+from slgan_mt.encoding.batch import Sequences
 from slgan_mt.model.kernels.launch import launch
 from slgan_mt.model.kernels.sequences import bounds
 
 
-def messages(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) -> tuple[Tensor, Tensor]:
+def messages(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> tuple[Tensor, Tensor]:
     masks, units, tags = emissions.shape
     count = len(sequences.lengths)
     result, totals = emissions.new_empty(2, masks, units, tags), emissions.new_empty(2, masks, count)
     launch(
         _sweep, (count, masks, 2),
-        emissions.contiguous(), _both_ways(scores), sequences.offsets, result, totals, None, units, tags,
+        emissions.contiguous(), _both_ways(transitions), sequences.offsets, result, totals, None, units, tags,
         **_tiling(tags),
     )  # fmt: skip
     return result, totals[0]
 
 
-def best_path(emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor]) -> Tensor:
+def best_path(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> Tensor:
     units, tags = emissions.shape
     path, pointers = (emissions.new_empty(shape, dtype=torch.int64) for shape in ((units,), (units, tags)))
     launch(
         _sweep, (len(sequences.lengths), 1, 1),
-        emissions.contiguous(), _both_ways(scores), sequences.offsets, torch.empty_like(pointers, dtype=torch.float32),
-        path, pointers, units, tags, **_tiling(tags),
+        emissions.contiguous(), _both_ways(transitions), sequences.offsets,
+        torch.empty_like(pointers, dtype=torch.float32), path, pointers, units, tags, **_tiling(tags),
     )  # fmt: skip
     return path
 
 
 def gradients(
-    emissions: Tensor, scores: Tensor, sequences: Sequences[Tensor], messages: Tensor, weights: Tensor
+    emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor], messages: Tensor, weights: Tensor
 ) -> tuple[Tensor, Tensor]:
     masks, units, tags = emissions.shape
     count, tiling = len(sequences.lengths), _tiling(tags)
-    d_emissions, d_scores = emissions.new_empty(emissions.shape), scores.new_empty(masks * count, tags + 2, tags)
+    d_emissions, d_transitions = (
+        emissions.new_empty(emissions.shape),
+        transitions.new_empty(masks * count, tags + 2, tags),
+    )
     state = messages[0] + emissions
     launch(
         _counts, (count, masks, triton.cdiv(tags, tiling["CHUNK"])),
-        state - state.amax(-1, keepdim=True), messages[0], (state + messages[1]).softmax(-1), scores.contiguous(),
-        sequences.offsets, weights.contiguous(), d_emissions, d_scores, units, tags, **tiling,
+        state - state.amax(-1, keepdim=True), messages[0], (state + messages[1]).softmax(-1), transitions.contiguous(),
+        sequences.offsets, weights.contiguous(), d_emissions, d_transitions, units, tags, **tiling,
     )  # fmt: skip
-    return d_emissions, d_scores.sum(0)
+    return d_emissions, d_transitions.sum(0)
 
 
-def _both_ways(scores: Tensor) -> Tensor:
+def _both_ways(transitions: Tensor) -> Tensor:
     """For each direction: a row of scores for the ways into each tag, then the opening and the closing scores."""
-    return torch.cat([scores[:-2].T, scores[-2:], scores[:-2], scores[-1:], scores[-2:-1]])
+    return torch.cat([transitions[:-2].T, transitions[-2:], transitions[:-2], transitions[-1:], transitions[-2:-1]])
 
 
 def _tiling(tags: int) -> dict[str, int]:
@@ -124,7 +127,7 @@ def _sweep(
 
 @triton.jit(do_not_specialize=["units", "tags"])
 def _counts(
-    states, incoming, marginals, scores, offsets, weights, d_emissions, d_scores, units, tags,
+    states, incoming, marginals, transitions, offsets, weights, d_emissions, d_transitions, units, tags,
     PADDED: tl.constexpr, CHUNK: tl.constexpr,
 ):  # fmt: skip
     """One sequence's expected counts, for one chunk of the tags that transitions lead into."""
@@ -134,14 +137,14 @@ def _counts(
     weight = tl.load(weights + slot)
     every, into = tl.arange(0, PADDED), tl.program_id(2) * CHUNK + tl.arange(0, CHUNK)
     table, in_table = every[:, None] * tags + into[None, :], (every[:, None] < tags) & (into[None, :] < tags)
-    transitions = tl.load(scores + table, in_table, other=float("-inf"))
-    d_scores += slot * (tags + 2) * tags
+    transitions = tl.load(transitions + table, in_table, other=float("-inf"))
+    d_transitions += slot * (tags + 2) * tags
     place = (mask * units + start) * tags
 
     in_first_row = into < tl.minimum(length, 1) * tags  # an empty sequence has none
     count = tl.load(marginals + place + into, in_first_row, other=0.0) * weight
     tl.store(d_emissions + place + into, count, in_first_row)
-    tl.store(d_scores + tags * tags + into, count, into < tags)
+    tl.store(d_transitions + tags * tags + into, count, into < tags)
     pairs = tl.zeros([PADDED, CHUNK], tl.float32)
     for _ in range(1, length):
         previous = tl.load(states + place + every, every < tags, other=0.0)
@@ -150,5 +153,5 @@ def _counts(
         count = tl.load(marginals + place + into, into < tags, other=0.0) * weight
         tl.store(d_emissions + place + into, count, into < tags)
         pairs += count[None, :] * tl.exp(previous[:, None] + transitions - arrival[None, :])
-    tl.store(d_scores + (tags + 1) * tags + into, count, into < tags)
-    tl.store(d_scores + table, pairs, in_table)
+    tl.store(d_transitions + (tags + 1) * tags + into, count, into < tags)
+    tl.store(d_transitions + table, pairs, in_table)

@@ -1,6 +1,6 @@
 """One encoder layer with its backward pass written out.
 
-The weights' gradients are too small to fill a large GPU and nothing waits for them, so they run on a side lane.
+The weights' gradients are too small to fill a large GPU and nothing waits for them, so they run on a side stream.
 """
 
 from typing import Any
@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from slgan_mt.data.batch import Sequences
-from slgan_mt.model.hardware import Lane
+from slgan_mt.encoding.batch import Sequences
+from slgan_mt.model.hardware import SideStream
 from slgan_mt.model.kernels.attention import attention_backward, attention_forward
 from slgan_mt.model.kernels.norm import add_norm_backward, add_norm_forward
 from slgan_mt.model.kernels.random import draw_seeds
@@ -47,24 +47,24 @@ class FusedLayer(torch.autograd.Function):
         hidden, qkv, context, totals, middle, mixed, mix_scale = saved[6:13]
         inner, active, final, final_scale = saved[13:]
         windows, rate, seeds = ctx.settings
-        lane = Lane("weights", hidden.device)
+        side = SideStream("weights", hidden.device)
 
         d_down, d_middle, down_sums = add_norm_backward(
             d_output.contiguous(), final, final_scale, down_gain, rate, seeds[2]
         )
-        with lane.branch():
+        with side.branch():
             down_gradients = d_down.T @ active, *down_sums.sum(0).to(hidden.dtype)
         d_inner = torch.ops.aten.gelu_backward(d_down @ down_weight, inner)
-        with lane.branch():
+        with side.branch():
             up_gradients = d_inner.T @ middle, d_inner.sum(0)
         d_middle.addmm_(d_inner, up_weight)
 
         d_mix, d_hidden, mix_sums = add_norm_backward(d_middle, mixed, mix_scale, mix_gain, rate, seeds[1])
-        with lane.branch():
+        with side.branch():
             mix_gradients = d_mix.T @ context.flatten(1), *mix_sums.sum(0).to(hidden.dtype)
         d_qkv = attention_backward(d_mix @ mix_weight, qkv, context, totals, windows, rate, seeds[0]).flatten(1)
-        with lane.branch():
+        with side.branch():
             qkv_gradients = d_qkv.T @ hidden, d_qkv.sum(0)
         d_hidden.addmm_(d_qkv, qkv_weight)
-        lane.join()  # before the tensors that the lane reads are freed
+        side.join()  # before the tensors that the side stream reads are freed
         return d_hidden, None, None, None, None, *qkv_gradients, *mix_gradients, *up_gradients, *down_gradients

@@ -1,0 +1,82 @@
+"""The examples that a run trains on: those of `build_examples`, in its order, but cut from tables when they are due."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from slgan_mt.corpus.checks import piece_warnings
+from slgan_mt.corpus.sampling import draw_order
+from slgan_mt.corpus.sentences import Sentences, text_at
+from slgan_mt.corpus.tasks import Task, splits_of
+from slgan_mt.data.sentence import Unit
+from slgan_mt.encoding.examples import Encoded, Example, merge
+from slgan_mt.encoding.pieces import PieceTokenizer
+from slgan_mt.encoding.ragged import Ints, offsets_of, ranges
+from slgan_mt.encoding.units import code_points
+
+_KEPT = 50_000  # a set this small stays in memory once it is cut, at about 2 kB an example
+
+
+class TrainingSet:
+    def __init__(self, tasks: dict[str, Task], unit: Unit, tokenizer: PieceTokenizer) -> None:
+        self._tokenizer, self._sentences = tokenizer, [task.train for task in tasks.values()]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # most of the work is NumPy's, which threads can share
+            tables = pool.map(lambda task: task.train.encoded(task.tags, tokenizer), tasks.values())
+            self.words = {
+                name: set(task.train.remembered(["words"], partial(_words, task.train)))
+                for name, task in tasks.items()
+                if task.tags.kind == "ws"
+            }
+        self._members = merge([sentences.column("input_hash") for sentences in self._sentences])
+        self._blocks: list[list[Encoded]] = []  # by task
+        self._kept: dict[int, Example] = {}
+        self.tokens = np.zeros(len(self._members), dtype=np.int64)  # of each example
+        self.notes = piece_warnings(splits_of(tasks), tokenizer)
+        for (name, task), table, members in zip(tasks.items(), tables, self._members.T, strict=True):
+            rows = task.train.rows
+            self._blocks.append([Encoded(**block) for block in table.blocks])
+            tokens, units = table.column("ids")[rows], task.train.column("units")
+            self.tokens[members >= 0] = tokens[members[members >= 0]]
+            if missing := units.sum() - table.column("labelled")[rows].sum():
+                reason = "they have no tag, or their span cuts a unit or puts whitespace inside a word"
+                self.notes.append(f"{name} train: {missing} units count as unlabelled: {reason}")
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def draw(self, temperature: float, seed: int, epoch: int) -> Ints:
+        """The indices of an epoch's examples, in order."""
+        return draw_order(self._members >= 0, temperature, seed, epoch)
+
+    def take(self, indices: Ints) -> list[Example]:
+        if len(self) > _KEPT:
+            return self._cut(indices)
+        if new := [index for index in indices if index not in self._kept]:
+            self._kept.update(zip(new, self._cut(np.array(new)), strict=True))
+        return [self._kept[index] for index in indices]
+
+    def _cut(self, indices: Ints) -> list[Example]:
+        examples: dict[int, Example] = {}
+        for task, (sentences, members) in enumerate(zip(self._sentences, self._members[indices].T, strict=True)):
+            slots = np.flatnonzero(members >= 0)
+            places = sentences.table.locate(sentences.rows[members[slots]])
+            for slot, member, (block, row) in zip(slots.tolist(), members[slots].tolist(), places, strict=True):
+                encoded = self._blocks[task][block]
+                if slot not in examples:
+                    examples[slot] = encoded.example(row, text_at(sentences.table.blocks[block], row), self._tokenizer)
+                examples[slot].targets[task] = encoded.target(row, member)
+        return [examples[slot] for slot in range(len(examples))]
+
+
+def _words(sentences: Sentences) -> list[str]:
+    words: set[bytes] = set()
+    for block, _, chosen in sentences.blocks():
+        spans, points = block.joined_spans(), code_points("\n".join(block.texts))
+        kept = block.spans.spread(chosen) & spans.known
+        sizes = (spans.ends - spans.starts)[kept]
+        buffers = [None, pa.py_buffer(4 * offsets_of(sizes)), pa.py_buffer(points[ranges(spans.starts[kept], sizes)])]
+        words.update(pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers).unique().to_pylist())
+    return [word.decode("utf-32-le", "surrogatepass") for word in words]

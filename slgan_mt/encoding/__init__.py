@@ -1,0 +1,1 @@
+"""Text to arrays: units, pieces, tags, masks and batches."""

@@ -1,0 +1,1 @@
+"""The model folder, its card and the hub; the one atomic write and the one lock."""

@@ -1,0 +1,1 @@
+"""Ranks, ZeRO and CUDA graphs."""

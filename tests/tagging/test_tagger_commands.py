@@ -1,0 +1,183 @@
+import gzip
+import json
+import shutil
+import sys
+from html.parser import HTMLParser
+
+import conllu
+import pytest
+
+from slgan_mt import Tagger
+from slgan_mt.config import as_yaml, load_config
+from slgan_mt.data.readers import read
+from slgan_mt.data.sentence import WORD, Sentence, Source, Span
+from slgan_mt.evaluation.mistakes import confusions
+
+from taggers import HARD_TEXTS, MODEL, assert_same_spans, random_tagger, spans
+from tiny import SAMPLE
+
+MARKUP = '</p><script>alert(1)</script><img src=x onerror="y">{{ 7 * 7 }}&amp;'
+TEXTS = [*HARD_TEXTS, MARKUP, "# text = a\u2028b\x85c\td"]
+PRINTABLE = [text for text in TEXTS if "\ud83d" not in text]
+
+
+@pytest.fixture(scope="module")
+def tagger():
+    return Tagger.from_pretrained(MODEL)
+
+
+def jsonl(folder, texts):
+    (path := folder / "texts.jsonl").write_text("".join(json.dumps({"id": 1, "text": text}) + "\n" for text in texts))
+    return path
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.lines, self.marks, self._inside = set(), [], [], False
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if ("dir", "auto") in attributes:
+            self._inside = True
+            self.lines.append("")
+        if tag in ("span", "mark"):
+            self.marks.append(dict(attributes) | {"tag": tag})
+
+    def handle_endtag(self, tag):
+        self._inside &= tag != "p"
+
+    def handle_data(self, data):
+        if self._inside:
+            self.lines[-1] += data
+
+
+def test_json_lines_hold_any_text_in_order(slgan, tagger, tmp_path):
+    slgan("predict", MODEL, jsonl(tmp_path, TEXTS), "--output", tmp_path / "out.jsonl")
+    results = list(map(json.loads, (tmp_path / "out.jsonl").read_bytes().decode().splitlines()))
+    assert [result["text"] for result in results] == TEXTS
+    for result, expected in zip(results, tagger(TEXTS), strict=True):
+        assert_same_spans(result, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "options"),
+    [
+        ("bom.txt", "\ufeff杭州\r\n\r\n a\0\u2028b ".encode(), []),
+        ("wide.txt", "杭州\n\n a\0\u2028b \n".encode("utf-16"), ["--encoding", "utf-16"]),
+        ("small.txt.gz", gzip.compress("杭州\n\n a\0\u2028b \n".encode()), []),
+        ("-", "杭州\n\n a\0\u2028b \n".encode(), []),
+    ],
+    ids=range(4),
+)
+def test_each_line_of_a_file_as_people_save_it_gets_a_result(slgan, tmp_path, monkeypatch, name, contents, options):
+    (path := tmp_path / name).write_bytes(contents)
+    with path.open() as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        lines = slgan("predict", MODEL, name if name == "-" else path, *options).splitlines()
+    assert [json.loads(line)["text"] for line in lines] == ["杭州", "", " a\0\u2028b "]
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "cause"),
+    [
+        ("a.txt", b"fine\n" + "杭州".encode("gbk"), "a.txt, line 2: not utf-8 text; set `encoding`"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": null}', 'a.jsonl, line 2: no string under "text"'),
+        ("a.jsonl", b"plain", "a.jsonl, line 1: not JSON"),
+        ("a.gz", b"plain", "cannot be read"),
+        ("out", b"mine", "is also an input"),
+    ],
+)
+def test_bad_input_is_named_and_the_output_kept(slgan, tmp_path, name, contents, cause):
+    (tmp_path / "out").write_text("mine")
+    (tmp_path / name).write_bytes(contents)
+    assert cause in slgan("predict", MODEL, tmp_path / name, "--output", tmp_path / "out", status=2)
+    assert (tmp_path / "out").read_text() == "mine" and {path.name for path in tmp_path.iterdir()} == {"out", name}
+
+
+def test_conllu_loads_in_the_conllu_package(slgan, tagger, tmp_path):
+    slgan("predict", MODEL, jsonl(tmp_path, PRINTABLE), "--output", tmp_path / "out.conllu")
+    with (tmp_path / "out.conllu").open(encoding="utf-8") as file:
+        parsed = [[(word["form"], word["upos"]) for word in sentence] for sentence in conllu.parse_incr(file)]
+    assert parsed == [spans(result, "words") for result in tagger(PRINTABLE) if result["words"]]
+
+
+@pytest.mark.parametrize(("to", "kinds"), [("conllu", "ws pos ner"), ("conll", "ws pos ner"), ("text", "ws")])
+def test_what_is_written_is_read_back(slgan, tagger, tmp_path, to, kinds):
+    texts = [each.text for each in read(Source(SAMPLE / "test.conll", "ws")).sentences]
+    (path := tmp_path / "out").write_text(slgan("predict", MODEL, jsonl(tmp_path, texts), "--to", to), encoding="utf-8")
+    for kind in kinds.split():
+        found = [[(t[a:b], label) for a, b, label in each] for t, _, each in read(Source(path, kind)).sentences]
+        expected = [spans(result, "entities" if kind == "ner" else "words") for result in tagger(texts)]
+        assert found == [[(text, WORD if kind == "ws" else label) for text, label in each] for each in expected]
+
+
+def test_given_words_and_a_dictionary_reach_the_decoder(slgan, tmp_path):
+    (tmp_path / "spaced.txt").write_text("小王明  天去\u3000北京\n", encoding="utf-8")
+    (tmp_path / "bare.conll").write_text("小王明\t_\n天去\t_\n北京\t_\n", encoding="utf-8")
+    (tmp_path / "words.tsv").write_text("天去\tSYM\tORG\n", encoding="utf-8")
+    for name in ("spaced.txt", "bare.conll"):
+        result = json.loads(slgan("predict", MODEL, tmp_path / name, "--words", "--dictionary", tmp_path / "words.tsv"))
+        assert [word["text"] for word in result["words"]] == ["小王明", "天去", "北京"]
+        assert result["words"][1]["pos"] == "SYM" and ("天去", "ORG") in spans(result, "entities")
+
+
+def test_a_model_of_entities_alone_writes_a_row_for_each_unit(slgan, tmp_path):
+    random_tagger({"a": "ner", "b": "ner"}, "word").save_pretrained(model := tmp_path / "model")
+    path = jsonl(tmp_path, ["Ann won't go to New York, or will she?"])
+    first, second = (slgan("predict", model, path, "--to", "conll", "--task", task) for task in "ab")
+    assert first != second and first.split()[:8:2] == ["Ann", "wo", "n't", "go"]
+    assert "finds no words" in slgan("predict", model, path, "--to", "text", status=2)
+
+
+def test_the_page_keeps_text_and_labels_as_text(slgan, tmp_path):
+    labels = {"ws": ["WORD"], "pos": [MARKUP], "ner": ['"><b>']}
+    tagger = random_tagger({"ws": "ws", "pos": "pos", "<i>": "ner"}, labels=labels)
+    tagger.save_pretrained(tmp_path / "model")
+    html = slgan("predict", tmp_path / "model", jsonl(tmp_path, PRINTABLE), "--to", "html", "--precision", "fp32")
+    page = Page(html)
+    assert page.lines == PRINTABLE and not page.tags & {"script", "img", "b", "i", "link"} and "://" not in html
+    assert {mark["data-label"] for mark in page.marks} == {MARKUP, '"><b>'}
+    doubts = [entity["score"] < 0.8 for result in tagger(PRINTABLE) for entity in result["entities"]]
+    assert ["doubtful" in mark["class"] for mark in page.marks if mark["tag"] == "mark"] == doubts
+
+
+@pytest.mark.parametrize("task", ["ws", "pos", "ner"])
+def test_evaluate_draws_every_mistake(slgan, tmp_path, task):
+    arguments = "evaluate", MODEL, SAMPLE / "dev.conll", "--task", task
+    result = json.loads(slgan(*arguments, "--json", "--html", tmp_path / "mistakes.html"))
+    page = Page((tmp_path / "mistakes.html").read_text(encoding="utf-8"))
+    wrong = sum("wrong" in mark["class"] for mark in page.marks)
+    assert wrong == result["gold"] + result["predicted"] - 2 * result["correct"] and page.lines[::2] == page.lines[1::2]
+    shown = slgan(*arguments)
+    assert f"Calibration error: {100 * result['calibration_error']:.2f}" in shown and shown.count(" × ") == 10
+
+
+def test_confusions_pair_the_spans_that_overlap():
+    gold = Sentence("abcdefgh", (), (Span(0, 2, "PER"), Span(2, 3, "LOC"), Span(4, 5, "ORG"), Span(7, 8, "ORG")))
+    guesses = [Span(0, 3, "PER"), Span(3, 4, "LOC"), Span(7, 8, "ORG")]
+    assert confusions([gold, gold], [guesses, guesses[:1]], "ner") == [
+        {"gold": "ORG", "predicted": "", "count": 3, "example": "e"},
+        {"gold": "PER LOC", "predicted": "PER", "count": 2, "example": "ab c → abc"},
+        {"gold": "", "predicted": "LOC", "count": 1, "example": "d"},
+    ]
+    gold = Sentence("人人人", (), (Span(0, 1, WORD), Span(1, 3, WORD)))
+    guesses = [Span(0, 2, WORD), Span(2, 3, WORD)]
+    assert confusions([gold], [guesses], "ws") == [{"gold": "人 人人", "predicted": "人人 人", "count": 1}]
+
+
+def test_export_reports_the_change_on_dev(slgan, tmp_path):
+    def f1(model):
+        arguments = "evaluate", model, SAMPLE / "dev.conll", "--task", "pos", "--json"
+        return json.loads(slgan(*arguments, *["--precision", "fp32"] * (model == MODEL)))["f1"]
+
+    shutil.copytree(MODEL, tmp_path / "run" / "model")
+    assert slgan("export", tmp_path / "run", tmp_path / "fp32", "--json") == "{}\n"
+    assert "(+0.00)" in slgan("export", tmp_path / "run", tmp_path / "fp32", "--dev", f"ws={SAMPLE / 'dev.conll'}")
+    (tmp_path / "run" / "config.yaml").write_text(as_yaml(load_config(None)), encoding="utf-8")
+    changes = json.loads(slgan("export", tmp_path / "run" / "model", tmp_path / "int8", "--int8", "--json"))
+    before, after = f1(MODEL), f1(tmp_path / "int8")
+    assert list(changes) == ["ws", "pos", "ner"] and abs(after - before) < 0.01
+    assert changes["pos"] == {"trained_f1": before, "f1": after, "change": after - before}
+    assert f"| pos | {100 * before:.2f} | {100 * after:.2f} |" in (tmp_path / "int8" / "README.md").read_text()

@@ -1,0 +1,30 @@
+"""These fail when a private part of DeepSpeed changes."""
+
+from pathlib import Path
+
+import deepspeed
+import pytest
+import torch
+from deepspeed.runtime.fp16.loss_scaler import DynamicLossScaler
+
+from slgan_mt.config import load_ds_config
+from slgan_mt.training.distributed.engine import Engine
+from slgan_mt.training.distributed.process_group import ProcessGroup
+
+from tiny import FEW, tiny_run, training_batch
+
+
+@pytest.mark.parametrize("stage", [2, 3])
+def test_the_master_shard_is_what_the_model_computes_with(encoder, stage):
+    config, model, spec, examples = tiny_run(encoder, *FEW, "train.cuda_graphs=false")
+    engine = Engine(model, config.train, load_ds_config(Path(f"zero{stage}.json")), ProcessGroup(), torch.bfloat16)
+    assert not deepspeed.ops.__compatible_ops__ and engine.state.master.dtype == torch.float32
+    engine.state.master.data.fill_(torch.nan)
+    engine.state.adopt({})
+    assert engine.step([training_batch(examples[:2], spec)], 0, 1.0)[:, 0].isnan().all()
+    engine.close()
+
+
+def test_the_loss_scaler_keeps_its_state_under_these_names():
+    names = {"cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis", "raise_error_at_min_scale"}
+    assert names <= set(DynamicLossScaler.__init__.__code__.co_names)
