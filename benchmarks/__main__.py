@@ -15,7 +15,7 @@ import torch
 import typer
 from transformers import AutoConfig
 
-from benchmarks.cases import CASES, Case, write_case
+from benchmarks.cases import CASES, QUICK_CASES, Case, write_case
 from benchmarks.micro import crf_seconds, matrix_rate
 from benchmarks.workload import Workload
 from slgan_mt.data.examples import count_tokens
@@ -33,8 +33,8 @@ def main(
     flair: Annotated[Path | None, typer.Option(help="A Python that has Flair, for baseline C.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Time only these contenders.")] = None,
 ) -> None:
-    known = {case.name: case for case in CASES[DEVICE.type]}
-    names = names or [*known, "crf"]
+    known = {case.name: case for case in CASES[DEVICE.type] + QUICK_CASES[DEVICE.type]}
+    names = names or [*(case.name for case in CASES[DEVICE.type]), "crf"]
     if unknown := set(names) - {*known, "crf"}:
         raise typer.BadParameter(f"no case {unknown.pop()}; there are {', '.join(known)} and crf")
     peak = matrix_rate(DEVICE)
@@ -48,10 +48,12 @@ def main(
         paths = {case.name: write_case(case, corpora.resolve(), encoder, Path(scratch, case.name)) for case in cases}
         results: dict[tuple[str, str], Result] = {}
         shared: dict[str, list[Case]] = defaultdict(list)
+        entered = set()
         for case in cases:  # a case's contenders run back to back, since a machine's speed drifts
             for contender, epochs in case.epochs.items():
                 if (only and contender not in only) or (contender == "C" and not flair):
                     continue
+                entered.add((case.name, contender))
                 if epochs == case.epochs["slgan"]:
                     results |= _race(contender, [case], paths, flair, whole=True)
                 else:  # a baseline's brief cases share a process, and so one compilation
@@ -63,6 +65,8 @@ def main(
             _print_crf(
                 Workload(write_case(Case("mix", 64, 1, {"slgan": 1}), corpora.resolve(), encoder, Path(scratch, "crf")))
             )
+    if entered - results.keys():
+        raise typer.Exit(1)
 
 
 def _race(

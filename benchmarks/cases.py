@@ -10,6 +10,7 @@ import numpy as np
 import regex
 import yaml
 
+from slgan_mt.config import SAMPLE_CONFIG
 from slgan_mt.data.readers import read
 from slgan_mt.data.sampling import draw_order
 from slgan_mt.data.sentence import Kind, Source
@@ -53,6 +54,12 @@ CASES = {
         Case("two_minutes", 32, 6, _every(3)),
     ],
 }
+# Those of gpu.sh, which are run only when named.
+_QUICK = {"slgan": 8, "A": 4, "B": 2}
+QUICK_CASES = {
+    device: [Case(corpus, 64, batches, _QUICK) for corpus in ("quick_mix", "quick_sample")]
+    for device, batches in {"cuda": 24, "cpu": 1}.items()
+}
 
 
 def write_case(case: Case, corpora: Path, encoder: str, folder: Path) -> Path:
@@ -93,6 +100,8 @@ def _typical_sample(rows: list[Row], size: int, case: Case) -> list[Row]:
 def _corpus(name: str, corpora: Path) -> list[Row]:
     if name == "resume":
         return [{"ner": each} for each in _tagged(Source(corpora / "resume/train.char.bmes", "ner"))]
+    if name == "quick_sample":
+        return joined_sample()
     if name == "pd199801":
         lines = _tagged(Source(corpora / "pd199801/199801.txt", "pos", encoding="gbk"))
         # A first line with a character of every label gives a small sample the corpus's whole tag set.
@@ -102,7 +111,7 @@ def _corpus(name: str, corpora: Path) -> list[Row]:
     both = zip(_tagged(Source(treebank, "ws")), _tagged(Source(treebank, "pos")), strict=True)
     words: list[Row] = [{"ws": ws, "pos": pos} for ws, pos in both]
     entities = _tagged(Source(corpora / "uner_zh_gsd/zh_gsd-ud-train.iob2", "ner"))
-    if name in ("mix", "two_minutes"):
+    if name in ("mix", "quick_mix", "two_minutes"):
         return words + [{"ner": each} for each in entities]
     # The two corpora hold the same sentences in different punctuation.
     twins = {_letters(each): each for each in entities}
@@ -110,6 +119,17 @@ def _corpus(name: str, corpora: Path) -> list[Row]:
     for row in shared:
         row["ner"] = [(ours[0], theirs[1]) for ours, theirs in zip(row["ws"], twins[_letters(row["ws"])], strict=True)]
     return shared if name == "three_tasks" else [{"ws": row["ws"]} for row in shared]
+
+
+def joined_sample() -> list[Row]:
+    """A stand-in for `mix`: the bundled sample's short sentences, joined to about the lengths of GSD's."""
+    kinds: tuple[Kind, ...] = ("ws", "pos", "ner")
+    tagged = {kind: _tagged(Source(SAMPLE_CONFIG.with_name("train.conll"), kind)) for kind in kinds}
+    draw, rows = random.Random(0), []
+    for tasks in [kinds[:2], kinds[2:]] * 2000:
+        chosen = draw.sample(range(len(tagged["ws"])), max(1, round(draw.lognormvariate(0.7, 0.5))))
+        rows.append({kind: [pair for index in chosen for pair in tagged[kind][index]] for kind in tasks})
+    return rows
 
 
 def _letters(sentence: Tagged) -> str:

@@ -38,6 +38,7 @@ def main(
     sentences: Annotated[int, typer.Option(help="The file is repeated if need be.")] = 10_000 if GPU else 120,
     line: Annotated[int, typer.Option(help="Characters in the longest line.")] = 1_000_000 if GPU else 16_000,
     rounds: int = 2,
+    quick: Annotated[bool, typer.Option(help="Leave out the start-up times and the long lines.")] = False,
 ) -> None:
     corpus = [sentence.text for sentence in read(Source(file, "ws")).sentences]
     with TemporaryDirectory() as folder:
@@ -57,8 +58,9 @@ def main(
             if name != "ONNX fp32" and not GPU
         }
         _print_race(contenders, texts, scratch, rounds)
-        _print_starts(models, corpus[0], rounds)
-        _print_long_lines(*taggers.popitem(), corpus, line)
+        if not quick:
+            _print_starts(models, corpus[0], rounds)
+            _print_long_lines(*taggers.popitem(), corpus, line)
 
 
 def _tag(tagger: Tagger, source: Path, target: Path) -> None:

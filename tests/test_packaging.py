@@ -174,3 +174,16 @@ def test_the_launcher_parts_deepspeeds_flags_from_the_runs(machine, arguments, f
     machine.python("bin/python3.14", "3.14")
     entry = [f"{machine.checkout}/slgan_mt/train.py", "--ds_config", f"{machine.checkout}/ds_configs/zero2.json"]
     assert machine.launch(*arguments).stdout.splitlines() == ["--quiet", *flags, *entry, *settings]
+
+
+@pytest.mark.parametrize(("failing", "model"), [("nothing", "sample"), ("slgan_mt.train", "untrained")])
+def test_the_gpu_script_goes_on_after_a_failure(machine, failing, model):
+    python = machine.program("shims/python3", f'echo "| $* |"; [ "$2" != {failing} ]')
+    variables = {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
+    command = [ROOT / "benchmarks/gpu.sh", "logs"]
+    result = subprocess.run(command, cwd=machine.folder, env=variables, capture_output=True, text=True, timeout=60)
+    training, tagging, *outcomes = filter(None, result.stdout.split("== Summary")[1].splitlines()[1:])
+    assert "quick_sample-64" in training and f"/{model} " in tagging
+    failures = [] if failing == "nothing" else ["sample: FAILED with status 1"]
+    assert [line for line in outcomes if not line.endswith("passed")] == failures
+    assert (len(outcomes), result.returncode) == (5, len(failures))
