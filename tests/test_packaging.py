@@ -61,7 +61,7 @@ def test_a_command_names_the_library_that_it_lacks(slgan, monkeypatch, tmp_path,
     assert not list(tmp_path.iterdir())
 
 
-# Answers the launcher's questions, and makes a .venv whose pip and deepspeed only print their arguments.
+# Answers the launcher's questions, and makes a .venv whose pip and python only print their arguments.
 PYTHON = r"""case "$*" in
     *version_info*) echo VERSION ;;
     *executable*) realpath "$0" ;;
@@ -70,8 +70,8 @@ PYTHON = r"""case "$*" in
         echo "#!/bin/sh
             [ \$1 = --version ] && exec echo 'pip 26 from $3/lib/pip (python VERSION)'
             echo pip \"\$@\"; exit \${PIP_STATUS-0}" >pip
-        printf '%s\n' '#!/bin/sh' 'printf "%s\n" "$@"' >deepspeed
-        chmod +x pip deepspeed ;;
+        printf '%s\n' '#!/bin/sh' 'shift 4; printf "%s\n" "$@"' >python
+        chmod +x pip python ;;
 esac"""
 
 
@@ -174,3 +174,16 @@ def test_the_launcher_parts_deepspeeds_flags_from_the_runs(machine, arguments, f
     machine.python("bin/python3.14", "3.14")
     entry = [f"{machine.checkout}/slgan_mt/train.py", "--ds_config", f"{machine.checkout}/ds_configs/zero2.json"]
     assert machine.launch(*arguments).stdout.splitlines() == ["--quiet", *flags, *entry, *settings]
+
+
+@pytest.mark.parametrize(("failing", "model"), [("nothing", "sample"), ("slgan_mt.train", "untrained")])
+def test_the_gpu_script_goes_on_after_a_failure(machine, failing, model):
+    python = machine.program("shims/python3", f'echo "| $* |"; [ "$2" != {failing} ]')
+    variables = {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
+    command = [ROOT / "benchmarks/gpu.sh", "logs"]
+    result = subprocess.run(command, cwd=machine.folder, env=variables, capture_output=True, text=True, timeout=60)
+    training, tagging, *outcomes = filter(None, result.stdout.split("== Summary")[1].splitlines()[1:])
+    assert "quick_sample-64" in training and f"/{model} " in tagging
+    failures = [] if failing == "nothing" else ["sample: FAILED with status 1"]
+    assert [line for line in outcomes if not line.endswith("passed")] == failures
+    assert (len(outcomes), result.returncode) == (5, len(failures))

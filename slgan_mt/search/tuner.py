@@ -31,8 +31,9 @@ def tune_trials(store: TrialStore, plan: Plan, resources: Resources, storage: Pa
         tune.with_resources(run_trial if alone else RankedTrial, tune.PlacementGroupFactory([share])),
         param_space={"storage": str(storage)},
         tune_config=tune.TuneConfig(
-            search_alg=ResumableSearcher(store, plan, resources), scheduler=AshaScheduler(store, plan.grace), num_samples=-1,
-            max_concurrent_trials=resources.parallel, reuse_actors=alone,  # a new process imports for many seconds
+            search_alg=ResumableSearcher(store, plan, resources), scheduler=AshaScheduler(store, plan.grace),
+            num_samples=-1, max_concurrent_trials=resources.parallel,
+            reuse_actors=alone,  # a new process imports for many seconds
         ),
         run_config=tune.RunConfig(name="tune", storage_path=str(storage), verbose=0, checkpoint_config=unsaved),
     ).fit()  # fmt: skip

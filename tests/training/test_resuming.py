@@ -168,11 +168,14 @@ def test_a_signal_during_scoring_does_not_wait_for_it(brief, unbroken, tmp_path,
     ("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)], ids=["alone", "group"]
 )
 def test_a_signal_to_the_launcher_saves_and_leaves_no_orphan(encoder, tmp_path, send, number):
-    for name in ("launcher.sh", "pyproject.toml", "constraints.txt"):
+    for name in ("launcher.sh", ".python-version", "pyproject.toml", "constraints.txt"):
         shutil.copy(ROOT / name, tmp_path)
     for name in ("slgan_mt", "ds_configs"):
         (tmp_path / name).symlink_to(ROOT / name)
-    finish(start("sh", "-c", "mkdir .venv; cat pyproject.toml constraints.txt | cksum >.venv/installed", cwd=tmp_path))
+    # An environment that looks up to date and is empty, so that the tests' own is used.
+    script = r"""mkdir -p .venv/bin; cat pyproject.toml constraints.txt | cksum >.venv/installed
+        echo "echo 'pip from $PWD/.venv/ (python $(cat .python-version))'" >.venv/bin/pip; chmod +x .venv/bin/pip"""
+    finish(start("sh", "-c", script, cwd=tmp_path))
     count, folder = 1 if send is os.killpg else 2, tmp_path / "run"
     flags = [f"--num_accelerators={count}", f"--master_port={free_port()}", "--"]
     settings = [*tiny_settings(encoder), f"output={folder}", "train.epochs=9999", "train.patience=9999"]
