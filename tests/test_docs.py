@@ -98,7 +98,7 @@ def test_every_command_and_option_exists(slgan, page):
             known |= options
     if page.parent.name == "reference":
         # These are of DeepSpeed's launcher, TensorBoard and the tests.
-        foreign = {"--num_accelerators", "--hostfile", "--logdir", "--kills", "--help"}
+        foreign = {"--num_accelerators", "--hostfile", "--logdir", "--kills", "--batches", "--help"}
         assert options_in(" ".join(code)) <= known | foreign
 
 
