@@ -66,16 +66,16 @@ def gradients(
 
 
 def best_path(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> Tensor:
-    order, transitions = _order(sequences), transitions[:-2]
+    order, steps = _order(sequences), transitions[:-2]
     incoming = _sweep(
         emissions,
         order.from_start,
         order.running,
         transitions[-2],
-        lambda state: (state[..., None] + transitions).amax(-2),
+        lambda state: (state[..., None] + steps).amax(-2),
     )
     # Walking back recomputes the one column that each step needs, which is cheaper than keeping every argmax.
-    into = transitions.T.contiguous()
+    into = steps.T.contiguous()
     onward = transitions[-1]
     tags: list[Tensor] = []
     for state in (incoming + emissions)[order.from_end].split(order.running):

@@ -137,7 +137,7 @@ def _counts(
     weight = tl.load(weights + slot)
     every, into = tl.arange(0, PADDED), tl.program_id(2) * CHUNK + tl.arange(0, CHUNK)
     table, in_table = every[:, None] * tags + into[None, :], (every[:, None] < tags) & (into[None, :] < tags)
-    transitions = tl.load(transitions + table, in_table, other=float("-inf"))
+    steps = tl.load(transitions + table, in_table, other=float("-inf"))
     d_transitions += slot * (tags + 2) * tags
     place = (mask * units + start) * tags
 
@@ -152,6 +152,6 @@ def _counts(
         arrival = tl.load(incoming + place + into, into < tags, other=0.0)
         count = tl.load(marginals + place + into, into < tags, other=0.0) * weight
         tl.store(d_emissions + place + into, count, into < tags)
-        pairs += count[None, :] * tl.exp(previous[:, None] + transitions - arrival[None, :])
+        pairs += count[None, :] * tl.exp(previous[:, None] + steps - arrival[None, :])
     tl.store(d_transitions + (tags + 1) * tags + into, count, into < tags)
     tl.store(d_transitions + table, pairs, in_table)
