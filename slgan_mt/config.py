@@ -62,7 +62,7 @@ class GanConfig:
 
     @property
     def path_noise(self) -> float:
-        """Under which the paths of the discriminator's second stream are drawn. At 0 that stream is gold."""
+        """The noise under which the discriminator's second path is drawn. At 0 that path is gold."""
         return 2 * self.alpha if self.enabled and self.fusion == "aligned" else 0.0
 
 

@@ -50,7 +50,7 @@ def span_probability(
 def loss_and_path(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> tuple[Tensor, Tensor]:
     """From emissions [2, units, tags], masked as given and as gold: each sequence's loss, and the best path."""
     given, gold = log_partition(emissions, transitions, sequences)
-    # Equation 7. Where gold allows a single path y, its log-partition is s(X, y).
+    # Equation 7: log Σ exp s(X, ỹ) − s(X, y). Where gold allows the single path y, its log-partition is s(X, y).
     return given - gold, best_path(emissions[0], transitions, sequences)
 
 

@@ -55,7 +55,7 @@ class Discriminator(nn.Module):
     def __init__(self, encoder: Encoder, tag_counts: Iterable[int], gan: GanConfig) -> None:
         super().__init__()
         self.encoder, self.by_number = encoder, [DiscriminatorHead(encoder.width, tags, gan) for tags in tag_counts]
-        self.heads = nn.ModuleList(self.by_number)
+        self.heads = nn.ModuleList(self.by_number)  # the same heads, for torch; the list keeps their type
 
 
 def gumbel_like(values: Tensor) -> Tensor:

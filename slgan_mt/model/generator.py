@@ -62,4 +62,4 @@ class Generator(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.by_task = {name: TagHead(encoder.width, tags, dropout_rate, reference_crf) for name, tags in tasks.items()}
-        self.heads = nn.ModuleList(self.by_task.values())  # numbered, since a task's name may be no attribute's
+        self.heads = nn.ModuleList(self.by_task.values())  # by number, since a task's name need not be an identifier

@@ -59,7 +59,7 @@ class Slgan(nn.Module):
     def _losses(
         self, index: int, task: TaskBatch[Tensor], generated: HeadOutput, d_features: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """L_CRF, L_D_out and L_D_truth for each labelled unit, and the three counts of MEASURES."""
+        """L_CRF, L_D_out and L_D_truth, each a mean over the labelled units, and the three counts of MEASURES."""
         sentences, labelled_units = task.counts
         real = torch.arange(len(generated.losses), device=sentences.device) < sentences  # the others are filler
         crf_loss = (generated.losses * real).sum(0, keepdim=True)  # equation 7
@@ -67,14 +67,14 @@ class Slgan(nn.Module):
             return F.pad(crf_loss, (0, 2)) / labelled_units.clamp(min=1), crf_loss.new_zeros(3)
 
         gold = task.mask_ids[1]  # [units]
-        labelled = gold < generated.logits.shape[1]
+        labelled = gold < generated.logits.shape[1]  # a mask id below the number of tags is that one tag
         second_path = self._second_path(index, task, generated)
         # Equation 5: the same values, but λ times the gradient of L_D_out reaches the generator.
         logits = generated.logits.detach().lerp(generated.logits, self.gan.lambda_)
         head = self.discriminator.by_number[index]
         d_logits = head(d_features, head.streams(logits, second_path), task)  # [units, 2 streams, 2 classes]
 
-        # Equation 6: the cross-entropy of the first stream is L_D_out, and that of the second is L_D_truth.
+        # Equation 6: L_D_out is the cross-entropy on the generator's tags, and L_D_truth that on the second path.
         is_wrong = torch.stack([generated.path, second_path], dim=1) != gold[:, None]  # [units, 2 streams]
         cross_entropy = -d_logits.log_softmax(-1).gather(2, is_wrong.long()[..., None])[..., 0]
         d_losses = (cross_entropy * labelled[:, None]).sum(0)

@@ -10,6 +10,7 @@ from slgan_mt.corpus.tasks import load_tasks
 from slgan_mt.encoding.ragged import Ints
 from slgan_mt.evaluation.scoring import score
 
+_FILE = "tallies.npz"  # its name in sweep format 1
 Column = tuple[str, str, str]  # the set's name, its split and the measure
 
 
@@ -31,9 +32,9 @@ def write_counts(run: RunConfig) -> None:
             if known and "r_oov" in counts:
                 unknown = sum(sentence.text[start:end] not in known for start, end, _ in sentence.known)
                 by_sentence.setdefault(f"{key} R_oov", []).append((mark, round(unknown * counts["r_oov"]), unknown))
-    np.savez_compressed(Path(run.output, "tallies.npz"), allow_pickle=False, **by_sentence)
+    np.savez_compressed(Path(run.output, _FILE), allow_pickle=False, **by_sentence)
 
 
 def read_counts(folder: Path) -> dict[Column, Ints]:
-    with np.load(folder / "tallies.npz") as saved:
+    with np.load(folder / _FILE) as saved:
         return {(name, split, measure): saved[key] for key in saved for name, split, measure in [key.rsplit(" ", 2)]}

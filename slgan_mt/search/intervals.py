@@ -1,4 +1,4 @@
-"""Scores that know what each sentence adds to them, and the confidence interval of a mean of such over seeds."""
+"""The confidence interval of a score's mean over seeds, from what each sentence adds to the score."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
 
 
 def ratio(counts: Ints) -> Estimate:
-    """From a row for each sentence: its hash, and what it adds above and below the line."""
+    """From a row for each sentence: its hash, and what it adds to the numerator and the denominator."""
     sentences, above, below = counts.T
     total = max(below.sum(), 1)
     value = float(above.sum() / total)

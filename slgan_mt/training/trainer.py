@@ -207,7 +207,7 @@ class Trainer:
             with self.folder.writing():
                 save_discriminator(self.folder.discriminator, self.config.gan, weights)
 
-        if self.config.gan.path_noise:  # or it takes every definite tag for gold
+        if self.config.gan.path_noise:  # one that never saw a wrong path calls every label right
             weights = self.engine.weights()
             self.group.on_first(save)
 

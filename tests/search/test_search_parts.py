@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from slgan_mt.cli import main
 from slgan_mt.config import load_config, shipped
 from slgan_mt.errors import InputError
-from slgan_mt.search import plan
+from slgan_mt.search import execution
 from slgan_mt.search.cluster import Resources
 from slgan_mt.search.compare import paper_table, read_variants, summarise
 from slgan_mt.search.intervals import half_width, ratio, weighted
@@ -51,7 +51,7 @@ def refused(encoder, tmp_path, monkeypatch, capsys):
         return capsys.readouterr().err
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(plan, "connected", lambda *_: pytest.fail("Ray was started"))
+    monkeypatch.setattr(execution, "connected", lambda *_: pytest.fail("Ray was started"))
     return run
 
 
