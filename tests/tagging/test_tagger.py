@@ -160,7 +160,7 @@ def test_temperatures_are_fitted_on_the_scores_that_users_get(tagger):
     sentences = read(Source(SAMPLE / "dev.conll", "ner")).sentences
     unlabelled = sentences[0]._replace(spans=(Span(0, len(sentences[0].text), UNKNOWN),))
     dev = evaluator.Evaluator(tagger.spec, {"dev": evaluator.TestSet("ner", [*sentences, unlabelled])}, tagger.device)
-    probabilities, right = dev.verdicts(outcome := dev.run(tagger, temperatures=[1]), "dev")
+    probabilities, right = dev.counted_spans(outcome := dev.run(tagger, temperatures=[1]), "dev")
     scores = [entity["score"] for result in tagger([each.text for each in sentences]) for entity in result["entities"]]
     assert probabilities[0] == pytest.approx(scores, abs=1e-4) and right.sum() == outcome.scores["dev"]["correct"]
 
