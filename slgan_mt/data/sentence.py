@@ -1,12 +1,12 @@
 """The one shape that every reader yields: words, parts of speech and entities are all spans of a text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 Kind = Literal["ws", "pos", "ner"]
-Unit = Literal["char", "word"]
+Unit = Literal["char", "syllable", "word"]
 Format = Literal["conllu", "conll", "csv", "segmented", "word/tag", "word_tag", "jsonl", "dataset"]
 # What can be written. `tokens` is JSON Lines with tags in place of spans.
 Target = Literal["conllu", "conll", "segmented", "word/tag", "word_tag", "jsonl", "tokens", "dataset"]
@@ -15,6 +15,7 @@ Bounds = tuple[int, int]
 
 WORD = "WORD"  # the label of every span of a segmentation task
 UNKNOWN = "_"  # the tag of a token, and the label of a stretch, that was left unlabelled
+MAX_LEVELS = 4  # of entities that nest or cross
 HUB = "hf:"  # before the name of a Hugging Face dataset
 
 
@@ -31,11 +32,20 @@ class Sentence(NamedTuple):
 
     text: str
     tokens: tuple[Bounds, ...]  # as the file cuts the text, without those that are only whitespace
-    spans: tuple[Span, ...] | None  # in order and disjoint; None where the file leaves the sentence unlabelled
+    spans: tuple[Span, ...] | None  # in order, and disjoint but for entities; None if the sentence is unlabelled
 
     @property
     def known(self) -> list[Span]:
         return [span for span in self.spans or () if span[2] != UNKNOWN]
+
+
+def levels(spans: Iterable[Span]) -> list[list[Span]]:
+    """The spans in as few lists as can hold them without overlap, the outermost in the first."""
+    result: list[list[Span]] = []
+    for span in sorted(spans, key=lambda span: (span.start, -span.end, span.label)):
+        level = next((level for level in result if level[-1].end <= span.start), None)
+        result.append([span]) if level is None else level.append(span)
+    return result
 
 
 def gaps(text: str, spans: Sequence[Span]) -> list[Bounds]:
@@ -54,5 +64,5 @@ class Source:
     format: Format | None = None
     column: int | str | None = None  # of the tags: a number from 1, or a name
     encoding: str = "utf-8"
-    join: str | None = None  # between tokens where there is no raw text; None: "" for char units, " " for word units
+    join: str | None = None  # between tokens where there is no raw text; None: "" for char units, and else " "
     scheme: Scheme | None = None

@@ -3,15 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import count, groupby
+from itertools import count
 from typing import Any
 
+from slgan_mt.data.conllu_writer import Annotation, new_sentence
 from slgan_mt.data.readers.conll import DOCUMENT_START
-from slgan_mt.data.readers.conllu import NO_SPACE_AFTER
 from slgan_mt.data.readers.segmented import MARKS, TAGGED_WORDS
 from slgan_mt.data.readers.spreadsheet import needed_quotes
-from slgan_mt.data.sentence import UNKNOWN, Format, Kind, Scheme, Span, Target
-from slgan_mt.data.token_table import Labelled, cannot_hold, check_all_words, cut_words, entity_tags, table
+from slgan_mt.data.sentence import Format, Kind, Scheme, Span, Target
+from slgan_mt.data.token_table import Labelled, cannot_hold, check_all_words, table
 from slgan_mt.errors import InputError
 
 __all__ = ["Labelled", "json_line", "write", "writer"]
@@ -38,7 +38,7 @@ def writer(to: Target, kinds: Collection[Kind], scheme: Scheme | None = None) ->
             return json_line({"text": record.text, **table(record, kinds, scheme)})
         record = record._replace(text=BREAKS.sub(" ", record.text))
         if to == "conllu":
-            return f"# sent_id = {number}\n" + _conllu(record, kinds, scheme)
+            return _conllu(record, number, kinds, scheme)
         if to == "conll":
             return _columns(record, kinds, scheme)
         words = " ".join(_words(record) if to == "segmented" else _tagged_words(record, to, kinds, scheme))
@@ -66,22 +66,12 @@ def _with_spans(record: Labelled, kinds: Collection[Kind]) -> dict[str, Any]:
     return row | {"entities": objects(record.entities, "label")} if "ner" in kinds else row
 
 
-def _conllu(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) -> str:
+def _conllu(record: Labelled, number: int, kinds: Collection[Kind], scheme: Scheme | None) -> str:
     if "ws" in kinds:
         check_all_words(record)
-    text, lines = record.text, [f"# text = {record.text.strip()}"]
-    pieces = cut_words(record)
-    tagged = zip(pieces, entity_tags(pieces, record.entities, scheme), strict=True)
-    for index, (word, parts) in enumerate(groupby(tagged, lambda part: part[0].word), 1):
-        misc = []
-        for piece, tag in parts if "ner" in kinds else ():
-            if "|" in tag:
-                raise cannot_hold(f"the | in the tag {tag!r}")
-            misc.append(f"NER={tag}" if piece.start == word.start else f"NER@{piece.start - word.start}={tag}")
-        misc += [NO_SPACE_AFTER] * bool(text[word.end : word.end + 1].strip())
-        form, pos = text[word.start : word.end], word.label if "pos" in kinds else UNKNOWN
-        lines.append(f"{index}\t{form}\t_\t{pos}\t_\t_\t_\t_\t_\t{'|'.join(misc) or '_'}")
-    return "\n".join(lines) + "\n\n"
+    annotations = [Annotation("POS", "pos", record.words if "pos" in kinds else (), "upos")]
+    annotations += [Annotation("NER", "ner", record.entities)] * ("ner" in kinds)
+    return new_sentence(number, record.text, record.words, annotations, scheme)
 
 
 def _columns(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) -> str:

@@ -116,7 +116,7 @@ def test_any_text_stays_text(cut):
 def test_entities_inside_a_word_leave_it_whole():
     record = Labelled("中美 ok", [Span(0, 2, "NR"), Span(3, 5, "X")], [Span(0, 1, "GPE"), Span(1, 2, "GPE")])
     assert list(write([record], "conll", ALL)) == ["中\tB\tNR\tB-GPE\n美\tI\tNR\tB-GPE\nok\tB\tX\tO\n\n"]
-    assert "1\t中美\t_\tNR\t_\t_\t_\t_\t_\tNER=B-GPE|NER@1=B-GPE\n" in next(write([record], "conllu", ALL))
+    assert "1\t中美\t_\tNR\t_\t_\t0\troot\t_\tNER=B-GPE|NER@1=B-GPE\n" in next(write([record], "conllu", ALL))
 
 
 @pytest.mark.parametrize(

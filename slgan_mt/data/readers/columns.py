@@ -5,15 +5,13 @@ from enum import Enum, auto
 from itertools import chain, islice
 from typing import NamedTuple
 
-import regex
-
 from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Column, Record, first_tokens, share
 from slgan_mt.data.readers.schemes import OUTSIDE, TAG, split_tag
 from slgan_mt.data.sentence import UNKNOWN, WORD, Kind, Source
+from slgan_mt.data.splitting import UNSPACED_SCRIPT
 from slgan_mt.errors import InputError
 
 MANY_TOKENS = 100  # so many are not all one character long, or all inside entities, by chance
-UNSPACED_SCRIPT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]")  # Thai and kin
 PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT"}
 
 

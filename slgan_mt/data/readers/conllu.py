@@ -11,11 +11,12 @@ from slgan_mt.data.sentence import UNKNOWN, Source
 from slgan_mt.errors import InputError
 
 NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-FORM, UPOS, MISC = 1, 3, 9
+FORM, UPOS, XPOS, FEATS, MISC = 1, 3, 4, 5, 9
 ID = re.compile(r"(?P<first>\d{1,9})(-(?P<last>\d{1,9})|(?P<empty_node>\.\d+))?")
 ENTITY_IN_MISC = re.compile(r"(?:^|\|)(?:NER|NE|name)=([^|]+)", re.IGNORECASE)
 ENTITY_PART = re.compile(r"(?:^|\|)NER@(\d{1,9})=([^|]+)")  # the tag from this character of the word on
 NO_SPACE_AFTER = "SpaceAfter=No"
+NO_FEATURES = "(none)"  # the label of a word whose FEATS is _, which there is an answer
 
 
 def is_conllu(lines: list[str]) -> bool:
@@ -24,7 +25,7 @@ def is_conllu(lines: list[str]) -> bool:
 
 
 def read_conllu(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
-    column, name = _column(source)
+    column, name = _column(head, source)
     marks_spaces, lacks_entities = any(NO_SPACE_AFTER in line for line in head), column == MISC
     for block, own_lines in blocks(lines, source.path):
         comments = list(takewhile(lambda line: line[0] == "#", own_lines))
@@ -39,6 +40,8 @@ def read_conllu(head: list[str], lines: Iterable[str], source: Source) -> Iterat
         if marks_spaces := marks_spaces or NO_SPACE_AFTER in "".join(miscs):
             spaced = [form if NO_SPACE_AFTER in misc else f"{form} " for form, misc in zip(forms, miscs, strict=True)]
             texts.append("".join(spaced).strip())
+        if column == FEATS:
+            cells[column] = [NO_FEATURES if cell == UNKNOWN else cell for cell in cells[column]]
         if column == MISC:
             lacks_entities = lacks_entities and not any(map(ENTITY_IN_MISC.search, miscs))
             parts = (part for token in zip(numbers, forms, miscs, strict=True) for part in _entity_parts(*token))
@@ -48,9 +51,13 @@ def read_conllu(head: list[str], lines: Iterable[str], source: Source) -> Iterat
         raise InputError(f"{source.path}: no entity tags such as NER=B-PER in MISC; set `column` if another has them")
 
 
-def _column(source: Source) -> tuple[int, int | str]:
+def _column(head: list[str], source: Source) -> tuple[int, int | str]:
     """Where the tags stand in a row, and what the user calls that."""
     name = source.column or NAMES[MISC if source.kind == "ner" else UPOS]
+    if source.kind == "pos" and not source.column:  # tags that are not universal stand in XPOS, beside a UPOS of X
+        rows = [row for row in map(split_cells, head[:1000]) if len(row) == len(NAMES) and row[0].isdecimal()]
+        if {row[UPOS] for row in rows} == {"X"} and any(row[XPOS] != UNKNOWN for row in rows):
+            name = NAMES[XPOS]
     for index in range(FORM + 1, len(NAMES)):
         if str(name).lower() in (NAMES[index], str(index + 1)):
             return index, name
@@ -89,6 +96,8 @@ def _merged(row: Cells, words: list[Cells], column: int) -> Cells:
     tags = [word[column] for word in words]
     if column == MISC:
         tag = "|".join([row[MISC], *(match[0] for misc in tags if (match := ENTITY_IN_MISC.search(misc)))])
+    elif column == FEATS:
+        tag = "+".join(NO_FEATURES if each == UNKNOWN else each for each in tags)
     else:
         tag = UNKNOWN if UNKNOWN in tags else "+".join(tags)
     return (*row[:column], tag, *row[column + 1 :])

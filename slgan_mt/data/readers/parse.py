@@ -6,7 +6,7 @@ from itertools import chain, compress, islice, pairwise
 from operator import add, itemgetter
 from unicodedata import normalize
 
-from slgan_mt.data.readers.columns import UNSPACED_SCRIPT, Tagging, choose_tags, doubts
+from slgan_mt.data.readers.columns import Tagging, choose_tags, doubts
 from slgan_mt.data.readers.conll import read_conll
 from slgan_mt.data.readers.conllu import is_conllu, read_conllu
 from slgan_mt.data.readers.corpus import (
@@ -29,6 +29,7 @@ from slgan_mt.data.readers.segmented import read_segmented
 from slgan_mt.data.readers.spreadsheet import with_tabs
 from slgan_mt.data.readers.standoff import read_spans, span_field
 from slgan_mt.data.sentence import HUB, UNKNOWN, Sentence, Source
+from slgan_mt.data.splitting import UNSPACED_SCRIPT
 from slgan_mt.errors import InputError
 
 MAX_LABELS = 10_000
@@ -143,7 +144,7 @@ class Parser:
 
     def _sentence(self, record: Record, tags: Sequence[str], tagging: Tagging, decoder: Decoder) -> Sentence:
         source, tokens = self._source, record.tokens
-        join = source.join if source.join is not None else " " if source.unit == "word" else ""
+        join = source.join if source.join is not None else "" if source.unit == "char" else " "
         text, bounds = place_tokens(tokens, record.texts, join)
         if record.texts and text != record.texts[0]:
             self._counters[MISSPELT].add(record.lines[0])
