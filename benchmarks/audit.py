@@ -16,6 +16,7 @@ from typing import Annotated
 import numpy as np
 import typer
 from cleanlab.token_classification.rank import get_label_quality_scores
+from scipy.special import softmax
 from sklearn.metrics import average_precision_score
 
 from slgan_mt.audit.auditor import Auditor, Finding
@@ -26,7 +27,7 @@ from slgan_mt.config import load_ds_config
 from slgan_mt.corpus.sentences import Sentences
 from slgan_mt.corpus.tasks import labelled_sentences
 from slgan_mt.data.sentence import Sentence, Span
-from slgan_mt.model.crf import marginals
+from slgan_mt.storage.spec import as_array
 from slgan_mt.training.folder import RunFolder
 
 SHARE = 0.05
@@ -132,12 +133,14 @@ def _cleanlab(assigned: list[tuple[RunFolder, Sentences]], task: str, truths: Se
     for run, sentences in assigned:
         auditor = Auditor(run, task)
         label_of = np.unique([label for _, label in auditor.tags.tags], return_inverse=True)[1]
-        for examples, _, lattice, labelled in auditor.read(list(sentences)):
+        for examples, batch, lattice, labelled in auditor.read(list(sentences)):
             rows = sentences.rows[[example.targets[0].sentence for example in examples]]
-            probabilities, cuts = marginals(*lattice).cpu().numpy(), np.cumsum(lattice.sentences.lengths)[:-1]
+            offsets, emissions = batch.tasks[0].sentences.offsets, as_array(lattice.emissions)
+            incoming, outgoing, _ = auditor.network.crf(task).messages(emissions, offsets)
+            probabilities, cuts = softmax(incoming + emissions + outgoing, axis=1), offsets[1:-1]
             for scores, classes in zip(quality.values(), (np.arange(len(label_of)), label_of), strict=True):
                 merged = (probabilities @ np.eye(classes.max() + 1)[classes]).clip(0, 1)
-                given = [part.tolist() for part in np.split(classes[labelled.cpu().numpy()], cuts)]
+                given = [part.tolist() for part in np.split(classes[labelled], cuts)]
                 np.minimum.at(scores, rows, get_label_quality_scores(given, np.split(merged, cuts))[0])
     return {name: (average_precision_score(list(map(bool, truths)), -scores),) for name, scores in quality.items()}
 

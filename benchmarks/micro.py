@@ -8,6 +8,7 @@ import torch
 import torchcrf
 from torch.nn.utils.rnn import pad_sequence
 
+from slgan_mt.decoding.crf import IMPOSSIBLE
 from slgan_mt.encoding.batch import Sequences
 from slgan_mt.model import crf
 from slgan_mt.model.hardware import choose_dtype
@@ -38,7 +39,7 @@ def crf_seconds(lengths: list[int], tags: int, device: torch.device) -> tuple[fl
     gold = torch.randint(tags, (sum(lengths),), device=device)
     scores = torch.randn(tags + 2, tags, device=device, requires_grad=True)
     not_gold = gold[:, None] != torch.arange(tags, device=device)
-    penalty = torch.stack([torch.zeros_like(not_gold), not_gold]) * crf.IMPOSSIBLE
+    penalty = torch.stack([torch.zeros_like(not_gold), not_gold]) * IMPOSSIBLE
     sequences = Sequences(torch.tensor(np.cumsum([0, *lengths]), device=device), lengths, max(lengths))
     padded, padded_gold, real = (pad_sequence(each.split(lengths)) for each in (emissions.detach(), gold, gold >= 0))
 

@@ -34,12 +34,14 @@ import json, sys
 from tokenizers import Tokenizer
 from slgan_mt.config import load_config
 from slgan_mt.encoding.pieces import PieceTokenizer
+from slgan_mt.corpus.heads import Head
 from slgan_mt.corpus.tasks import load_tasks
 from slgan_mt.corpus.training_set import TrainingSet
 
 tokenizer = Tokenizer.from_file(sys.argv[1])
 tasks, _ = load_tasks(load_config(None, sys.argv[2:]))
-examples = TrainingSet(tasks, "char", PieceTokenizer(tokenizer, tokenizer.token_to_id("[UNK]"), 512))
+examples = TrainingSet({name: Head(task.tags, task.train) for name, task in tasks.items()},
+    PieceTokenizer(tokenizer, tokenizer.token_to_id("[UNK]"), 512))
 order, prepared = examples.draw(1.0, 0, 0), time.perf_counter()
 for start in range(0, len(order), 64)[:1000]:
     examples.take(order[start : start + 64])

@@ -27,7 +27,7 @@ def main(
     (folder / "text.conll").write_text("\n".join(blocks), encoding="utf-8")
     encoder = encoder or _write_encoder(folder / "encoder", {character for each in sentences for character, _ in each})
     config = load_config(None, [f"encoder={encoder}", "gan.enabled=false"])
-    model, spec, _ = assemble(config, load_tasks(config)[0])
+    model, spec, *_ = assemble(config, load_tasks(config)[0])
     save_model(folder / "untrained", spec, model.generator.state_dict())
 
 

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle, islice
+from itertools import cycle, islice, tee
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -23,7 +23,8 @@ from slgan_mt.data.sentence import Source
 from slgan_mt.encoding.units import split_units
 from slgan_mt.export.exporter import export_model
 from slgan_mt.model.hardware import has_bf16
-from slgan_mt.tagging.formats import read_texts, written
+from slgan_mt.tagging.formats import written
+from slgan_mt.tagging.inputs import Input, read_inputs
 
 GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if GPU else "cpu")
@@ -64,13 +65,14 @@ def main(
 
 
 def _tag(tagger: Tagger, source: Path, target: Path) -> None:
-    results = tagger.stream(read_texts(source, "utf-8", False, tagger.spec.unit))
+    inputs, texts = tee(read_inputs(source, "utf-8", False, tagger.spec.unit))
+    results = zip(inputs, tagger.stream(each.text for each in texts), strict=True)
     with target.open("w", encoding="utf-8") as file:
         file.writelines(written(results, "jsonl", tagger, False))
 
 
 def _tag_singly(tagger: Tagger, source: Path, target: Path) -> None:
-    results = map(tagger, source.read_text(encoding="utf-8").splitlines())
+    results = ((Input(text), tagger(text)) for text in source.read_text(encoding="utf-8").splitlines())
     target.write_text("".join(written(results, "jsonl", tagger, False)), encoding="utf-8")
 
 

@@ -9,7 +9,7 @@ __all__ = ["Tagger"]
 
 
 def __getattr__(name: str) -> Any:
-    """Import torch only for those who ask for the tagger."""
+    """Import the libraries only for those who ask for the tagger."""
     if name != "Tagger":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from slgan_mt.tagging.tagger import Tagger

@@ -2,21 +2,39 @@
 
 import os
 import sys
+from contextlib import suppress
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
 from slgan_mt import report
-from slgan_mt.commands import auditing, checking, files, recipes, search, tagging, training
+from slgan_mt.commands import auditing, cache, checking, files, recipes, search, tagging, training
 from slgan_mt.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (training, tagging, checking, auditing, files, recipes, search):
+for commands in (training, tagging, checking, auditing, files, recipes, search, cache):
     app.add_typer(commands.app)
+
+
+@app.callback(invoke_without_command=True)
+def options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """Train and use a tagger for word segmentation, parts of speech and named entities."""
+    if version:
+        print(f"slgan-mt {metadata.version('slgan-mt')}")
+        raise typer.Exit
 
 
 def main(arguments: list[str]) -> None:
     try:
-        app(arguments, prog_name="slgan")
+        try:
+            app(arguments, prog_name="slgan")
+        finally:
+            with suppress(BrokenPipeError):  # as after `| head`
+                sys.stdout.flush()
+    except OSError as error:  # such as standard output on a full disk
+        report.say(f"Error: {error}", "red")
+        sys.exit(2)
     except InputError as error:
         from slgan_mt.training.distributed.supervision import yield_to_first_rank
 
@@ -36,6 +54,5 @@ def console(*subcommand: str) -> None:
         status = stop.code
     if not status and (distributed := sys.modules.get("torch.distributed")) and distributed.is_initialized():
         distributed.destroy_process_group()
-    sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)

@@ -2,9 +2,10 @@
 
 import json
 import math
+import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,12 +15,15 @@ import yaml
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from slgan_mt import report
 from slgan_mt.data.sentence import HUB, Format, Kind, Scheme, Source, Unit
 from slgan_mt.errors import InputError
 
 PACKAGE = Path(__file__).parent
 SAMPLE_CONFIG = PACKAGE / "sample" / "run.yaml"
 
+AUTO = "auto"
+Files = str | list[str]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
@@ -30,9 +34,10 @@ def within(default: float | None, low: float, high: float = math.inf) -> Any:
 @dataclass
 class TaskConfig:
     kind: Kind = MISSING
-    train: str = MISSING
-    dev: str | None = None
-    test: str | dict[str, str] | None = None
+    train: str | list[str] = MISSING
+    dev: str | list[str] | None = None
+    test: Any = None  # files, or files by name; omegaconf cannot check that union
+    keep_out: list[str] = field(default_factory=list)  # files that are kept from training as test sets are, unscored
     format: Format | None = None
     column: int | str | None = within(None, 1)
     scheme: Scheme | None = None
@@ -40,10 +45,12 @@ class TaskConfig:
     join: str | None = None
     weight: float = within(1.0, 0)
 
-    def source(self, path: str, unit: Unit) -> Source:
-        return Source(Path(path), self.kind, unit, self.format, self.column, self.encoding, self.join, self.scheme)
+    def source(self, files: Files, unit: Unit) -> Source:
+        path = Path(files) if isinstance(files, str) else tuple(map(Path, files))
+        options = {each.name: getattr(self, each.name) for each in fields(Source) if each.name not in ("path", "unit")}
+        return Source(path, unit=unit, **options)
 
-    def tests(self, name: str) -> dict[str, str]:
+    def tests(self, name: str) -> dict[str, Files]:
         """The test files by the names that their scores go under."""
         if isinstance(self.test, dict):
             return {name if key == "test" else f"{name}/{key}": path for key, path in self.test.items()}
@@ -99,23 +106,62 @@ class RunConfig:
     output: str = MISSING
     overwrite: bool = False
     amend: bool = False
-    encoder: str = "google-bert/bert-base-chinese"
+    encoder: str = AUTO
     start_from: str | None = None
-    unit: Unit = "char"
+    keep_learned: bool = True
+    unit: Unit = "char"  # `load_config` chooses it where it is unset or auto
     window: int | None = within(None, 8)
     tasks: dict[str, TaskConfig] = field(default_factory=dict)
     gan: GanConfig = field(default_factory=GanConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
 
 
-def load_config(path: Path | None, overrides: Sequence[str] = ()) -> RunConfig:
-    """Read a run's settings; with no file, those of the bundled sample. Every path comes back absolute."""
+def load_config(
+    path: Path | None, overrides: Sequence[str] = (), saved: Callable[[RunConfig], dict[str, Any]] = lambda config: {}
+) -> RunConfig:
+    """Read a run's settings; with no file, those of the bundled sample. Every path comes back absolute.
+
+    `saved` gives the settings of the run that its output already holds, which take the place of the defaults.
+    """
     with _explained():
         given = _parsed(overrides, Path.cwd())
         from_file = _anchored(read_yaml(path or SAMPLE_CONFIG), (path or SAMPLE_CONFIG).parent)
         if path is None and _names_own_data(given):
             from_file = OmegaConf.create()  # nobody who brings a corpus wants the sample mixed into it
-        return _checked({"output": str(Path("runs", path.stem if path else "default").resolve())}, from_file, given)
+        output = {"output": str(Path("runs", path.stem if path else "default").resolve())}
+        settings = OmegaConf.merge(output, from_file, given)
+        for key in ("unit", "encoder"):
+            if settings.get(key) == AUTO:
+                del settings[key]
+        config = _checked(settings)
+        if earlier := saved(config):
+            config = _checked(settings := OmegaConf.merge(earlier, settings))
+    _choose(config, unit="unit" not in settings)
+    return config
+
+
+def _choose(config: RunConfig, unit: bool) -> None:
+    """Settle the encoder where it is auto, and the `unit` if asked."""
+    from slgan_mt import language  # late, since `slgan --help` imports this module
+    from slgan_mt.storage.model_folder import locate_model, read_description
+
+    chosen = []
+    if config.start_from:
+        with suppress(KeyError, OSError, ValueError):  # the run says what is wrong with the model
+            config.unit = read_description(locate_model(config.start_from))["unit"] if unit else config.unit
+    elif unit or config.encoder == AUTO:
+        samples = {name: language.Sample.of(task.source(task.train, "word")) for name, task in config.tasks.items()}
+        if config.encoder == AUTO:
+            config.encoder = language.choose_encoder(list(samples.values()))
+            chosen.append(f"encoder={config.encoder}")
+        if unit:
+            config.unit = language.choose_unit(list(samples.values()))
+            chosen.append(f"unit={config.unit}")
+            for name, task in config.tasks.items():  # or a file of tokens would run its letters together
+                if config.unit == "char" and task.kind != "ws" and task.join is None and samples[name].has_spaced_words:
+                    task.join = " "
+    if chosen and os.environ.get("RANK", "0") == "0":
+        report.say(f"Chosen from the training text: {' '.join(chosen)}")
 
 
 def changed(config: RunConfig, overrides: Sequence[str], folder: Path) -> RunConfig:
@@ -125,7 +171,12 @@ def changed(config: RunConfig, overrides: Sequence[str], folder: Path) -> RunCon
 
 
 def without_tests(config: RunConfig) -> RunConfig:
-    return replace(config, tasks={name: replace(task, test=None) for name, task in config.tasks.items()})
+    """They are not scored. Where there are several tasks, they are still kept out of the others' training."""
+    tasks = {}
+    for name, task in config.tasks.items():
+        tests = [path for files in task.tests(name).values() for path in ([files] if isinstance(files, str) else files)]
+        tasks[name] = replace(task, test=None, keep_out=task.keep_out + tests * (len(config.tasks) > 1))
+    return replace(config, tasks=tasks)
 
 
 def as_yaml(config: RunConfig) -> str:
@@ -219,14 +270,25 @@ def _anchored(settings: DictConfig, folder: Path) -> DictConfig:
             if value is not None or key.startswith("tasks."):
                 raise InputError(f"{key} is a group of settings, and cannot be {value!r}.")
             OmegaConf.update(settings, key, {})  # a heading with nothing under it
-        elif value is not None and re.fullmatch(r"tasks\.[^.]+\.(train|dev|test(\.[^.]+)?)", key):
-            if not (data := str(OmegaConf.select(settings, key))).startswith(HUB):
-                OmegaConf.update(settings, key, str((folder / Path(data).expanduser()).resolve()))
+        elif value is not None and re.fullmatch(r"tasks\.[^.]+\.(train|dev|keep_out|test(\.[^.]+)?)", key):
+            files = OmegaConf.select(settings, key)
+            if value == [] and not key.endswith(".keep_out"):
+                raise InputError(f"{key} is an empty list. Name at least one file.")
+            anchored = (
+                [_absolute(str(each), folder) for each in files]
+                if isinstance(value, list)
+                else _absolute(str(files), folder)
+            )
+            OmegaConf.update(settings, key, anchored, merge=False)
         elif value is not None and key in ("output", "encoder", "start_from"):
             path = folder / Path(str(OmegaConf.select(settings, key))).expanduser()
-            if key == "output" or path.is_dir():
+            if key == "output" or path.is_dir() or (key == "start_from" and not str(value).startswith(HUB)):
                 OmegaConf.update(settings, key, str(path.resolve()))
     return settings
+
+
+def _absolute(data: str, folder: Path) -> str:
+    return data if data.startswith(HUB) else str((folder / Path(data).expanduser()).resolve())
 
 
 def _check_name(key: str) -> None:

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A file or setting cannot be used. The message names the cause, and is shown without a traceback."""
 
 
+class OtherRunError(InputError):
+    """A folder holds a run with other settings or data."""
+
+
 class RankLostError(InputError):
     """Another rank of the run has failed."""
 

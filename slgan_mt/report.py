@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
-_COLUMNS = {"precision": "P", "recall": "R", "f1": "F1", "r_oov": "R_oov", "gold_words_f1": "F1 on gold words"}
+SCORE_NAMES = {"precision": "P", "recall": "R", "f1": "F1", "r_oov": "R_oov", "gold_words_f1": "F1 on gold words"}
+SCORE_NAMES |= {"raw_text_f1": "F1 from raw text", "unseen_f1": "F1 on unseen"}
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LINE_SECONDS = 30  # between lines of progress, where there is no terminal to redraw
 
@@ -57,8 +58,8 @@ def scores(result: dict[str, Any], as_json: bool) -> None:
 
 
 def _table(rows: dict[str, dict[str, Any]], title: str | None = None) -> None:
-    keys = [key for key in _COLUMNS if any(key in scores for scores in rows.values())]
-    headers = [Column(header, justify="right") for header in (*map(_COLUMNS.__getitem__, keys), "gold spans")]
+    keys = [key for key in SCORE_NAMES if any(key in scores for scores in rows.values())]
+    headers = [Column(header, justify="right") for header in (*map(SCORE_NAMES.__getitem__, keys), "gold spans")]
     table = Table("", *headers, title=title, box=SIMPLE_HEAD)
     for name, scores in rows.items():
         figures = [f"{100 * scores[key]:.2f}" if key in scores else "" for key in keys]

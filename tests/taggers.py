@@ -1,6 +1,7 @@
 """Taggers that cost no training, and what every result must satisfy."""
 
 import json
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -32,8 +33,8 @@ def random_tagger(kinds, unit="char", encoder=None, labels=LABELS, **sizes):
     weights = {name: torch.randn(shape) / (shape[-1] ** 0.5 if shape[1:] else 10) for name, shape in shapes.items()}
     weights |= {name: weight + 1 for name, weight in weights.items() if name.lower().endswith("norm.weight")}
     reading = {name: {} for name in tasks}
-    spec = replace(spec, encoder=encoder.describe(), unit=unit, tasks=tasks, reading=reading, known_words={})
-    return Tagger(spec, weights, torch.device("cpu"), torch.float32)
+    spec = replace(spec, encoder=encoder.describe(), unit=unit, heads=tasks, reading=reading)
+    return Tagger(spec, weights, "cpu", "fp32")
 
 
 def spans(result, layer):
@@ -41,6 +42,7 @@ def spans(result, layer):
 
 
 def assert_same_spans(actual, expected, tolerance=1e-4):
+    assert actual.get("sentences") == expected.get("sentences", actual.get("sentences"))
     for layer in ("words", "entities"):
         close = [span | {"score": pytest.approx(span["score"], abs=tolerance)} for span in expected[layer]]
         assert actual[layer] == close
@@ -56,5 +58,11 @@ def assert_sound(result, text):
     edges = [0, *(word[edge] for word in result["words"] for edge in ("start", "end")), len(text)]
     assert all(left <= right for left, right in pairwise(edges))
     assert not "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)).strip()
+    cuts = [0, *(sentence[edge] for sentence in result["sentences"] for edge in ("start", "end")), len(text)]
+    assert cuts == sorted(cuts) and set(cuts) <= cluster_edges
+    assert not "".join(text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)).strip()
+    for span in result["words"] + result["entities"]:  # each lies in one sentence, and in one paragraph
+        assert bisect_right(cuts, span["start"]) == bisect_left(cuts, span["end"])
+        assert not regex.search(r"\n\s*\n", span["text"])
     for word in result["words"]:
         assert word["pos"] and not any(map(str.isspace, regex.findall(r"\X", word["text"])))

@@ -66,7 +66,7 @@ def tiny_settings(encoder):
 def tiny_run(encoder, *settings):
     """The sample's three tasks on a tiny encoder: its settings, model, spec and examples."""
     config = load_config(None, [*tiny_settings(encoder), *settings])
-    model, spec, examples = assemble(config, load_tasks(config)[0])
+    model, spec, examples, _ = assemble(config, load_tasks(config)[0])
     return config, model, spec, examples.take(np.arange(len(examples)))
 
 

@@ -7,13 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from slgan_mt import report
 from slgan_mt.config import RunConfig, without_tests
 from slgan_mt.corpus.sentences import Sentences
-from slgan_mt.corpus.tasks import folds_of, labelled_sentences, wordings
-from slgan_mt.errors import InputError
+from slgan_mt.corpus.tasks import folds_of, labelled_sentences
+from slgan_mt.errors import InputError, OtherRunError
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.process import free_last_run
 from slgan_mt.training.run import train
@@ -27,7 +25,7 @@ def assign(
         trained_on = labelled_sentences(run.tasks[task].source(run.tasks[task].train, run.unit))
     except InputError as error:
         raise InputError(f"The audit needs tasks.{task}.train, to tell what the model has seen. {error}") from None
-    seen = int(np.isin(wordings(sentences), wordings(trained_on)).sum())
+    seen = int(sentences.among(trained_on.wordings).sum())
     if not out_of_fold and 2 * seen < len(sentences):
         if not (folder := RunFolder(run)).model.exists():
             raise InputError(f"{folder.path} holds no model. Train the run first, or add --out-of-fold.")
@@ -50,7 +48,7 @@ def _trained(run: RunConfig, fold: int, ds_config: dict[str, Any]) -> RunFolder:
     config = replace(without_tests(run), output=str(output), overwrite=False, amend=False, train=settings)
     try:
         finished = RunFolder(config).finished()
-    except InputError:  # the labels have been corrected since, or the settings changed
+    except OtherRunError:  # the labels have been corrected since, or the settings changed
         finished, config.overwrite = None, True
     if not finished:
         report.say(f"Training fold {fold} of {settings.folds} in {output}")

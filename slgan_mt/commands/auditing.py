@@ -25,7 +25,7 @@ def audit(
     run: Annotated[Path, Argument(help="A run's folder, or its settings file.")],
     reading: ReadingOptions,
     arguments: Annotated[
-        list[str] | None, Argument(metavar="[FILE] [KEY=VALUE]...", help="The task's training file if left out.")
+        list[str] | None, Argument(metavar="[FILE]... [KEY=VALUE]...", help="The task's training file if left out.")
     ] = None,
     task: Annotated[str | None, Option(help="One of the run's tasks, if it has several.")] = None,
     out_of_fold: Annotated[bool, Option("--out-of-fold", help="Even if little of the file is training data.")] = False,
@@ -41,8 +41,6 @@ def audit(
     settings = [each for each in arguments or () if re.match(r"[\w.-]+=", each) and not Path(each).exists()]
     files = [each for each in arguments or () if each not in settings]
     config, deepspeed = run_config(run, settings), load_ds_config(ds_config)
-    if len(files) > 1:
-        raise InputError(f"Give one file or one quoted glob, not {files[0]} and {files[1]}.")
     if task is None and len(config.tasks) == 1:
         (task,) = config.tasks
     if task not in config.tasks:
@@ -51,7 +49,12 @@ def audit(
     from slgan_mt.corpus.tasks import labelled_sentences
     from slgan_mt.data.readers import checksum
 
-    source = replace(config.tasks[task].source(files[0] if files else config.tasks[task].train, config.unit), **reading)
+    source = replace(
+        config.tasks[task].source(
+            (files if files[1:] else files[0]) if files else config.tasks[task].train, config.unit
+        ),
+        **reading,
+    )
     contents, sentences = checksum(source), labelled_sentences(source)
     report.warn(sentences.notes)
     from slgan_mt import table_formats
@@ -71,12 +74,15 @@ def audit(
 
 
 def run_config(run: Path, settings: list[str]) -> RunConfig:
+    from slgan_mt.training.folder import saved_settings
+
     if run.is_file():
-        return load_config(run, settings)
+        return load_config(run, settings, saved_settings)
     folder = run.resolve().parent if run.name == "model" and not (run / "config.yaml").exists() else run.resolve()
     if not (folder / "config.yaml").is_file():
         raise InputError(
             f"{run} is neither a run's folder nor its settings file. A model alone cannot tell what it was trained on; "
             "`slgan evaluate --html` shows where it differs from a file."
         )
-    return replace(load_config(folder / "config.yaml", settings), output=str(folder))  # the folder may have moved
+    config = load_config(folder / "config.yaml", settings, lambda config: saved_settings(config, folder))
+    return replace(config, output=str(folder))  # the folder may have moved

@@ -28,7 +28,7 @@ def check(
     reading: ReadingOptions,
     arguments: Annotated[list[str] | None, Argument(metavar="[FILE... | KEY=VALUE...]")] = None,
     kind: Annotated[Kind | None, Option(help="What the files are labelled for.")] = None,
-    unit: Annotated[Unit | None, Option(help="Characters if left out.")] = None,
+    unit: Annotated[Unit | None, Option(help="Chosen from the text if left out.")] = None,
     encoder: Annotated[str | None, Option(help="A hub name or a folder, for the share of unknown pieces.")] = None,
     config: RunFile = None,
     as_json: AsJson = False,
@@ -39,7 +39,10 @@ def check(
     """
     arguments = arguments or []
     if kind and arguments and not config:
-        sources = [Source(Path(path), kind, unit or "char", **reading) for path in arguments]
+        from slgan_mt.language import Sample, choose_unit
+
+        unit = unit or choose_unit([Sample.of(Source(Path(arguments[0]), kind, **reading))])
+        sources = [Source(Path(path), kind, unit, **reading) for path in arguments]
         splits, notes = _check_files(sources, encoder)
     elif kind or unit or encoder or reading or not (config or all("=" in argument for argument in arguments)):
         raise InputError("Give either FILE... --kind ws|pos|ner, or --config RUN.yaml with only key=value settings.")
@@ -62,11 +65,12 @@ def _check_files(sources: list[Source], encoder: str | None) -> Checked:
     trains = ["train" in source.path.name.lower() for source in sources]
     trains[0] |= not any(trains)
     tags = TagSet(sources[0].kind, sources[0].unit, ())
+    stored = [store(source, keep=False) for source in sources]
     splits = [
-        Split(str(source.path), tags, store(source, keep=False), training)
-        for source, training in zip(sources, trains, strict=True)
+        Split(str(source.path), tags, sentences, sentences if training else None)
+        for source, sentences, training in zip(sources, stored, trains, strict=True)
     ]
-    tokenizer = _tokenizer(encoder) if encoder else None
+    tokenizer = _tokenizer(encoder, tags.unit) if encoder else None
     return summaries(splits, tokenizer), data_warnings(splits) + (
         piece_warnings(splits, tokenizer) if tokenizer else []
     )
@@ -74,22 +78,24 @@ def _check_files(sources: list[Source], encoder: str | None) -> Checked:
 
 def _check_run(path: Path | None, settings: list[str]) -> Checked:
     """Prepares the run's data exactly as training does, which then finds it in the cache."""
-    from slgan_mt.corpus.checks import summaries
+    from slgan_mt.corpus.checks import piece_warnings, summaries
+    from slgan_mt.corpus.heads import Head, by_level
     from slgan_mt.corpus.tasks import load_tasks, splits_of
     from slgan_mt.corpus.training_set import TrainingSet
 
     config = load_config(path, settings)
     tasks, notes = load_tasks(config)
-    tokenizer = _tokenizer(config.encoder, config.window, config.start_from)
-    return summaries(splits_of(tasks), tokenizer), notes + TrainingSet(tasks, config.unit, tokenizer).notes
+    tokenizer = _tokenizer(config.encoder, config.unit, config.window, config.start_from)
+    heads, splits = by_level({name: Head(task.tags, task.train) for name, task in tasks.items()}, {}), splits_of(tasks)
+    return summaries(splits, tokenizer), notes + piece_warnings(splits, tokenizer) + TrainingSet(heads, tokenizer).notes
 
 
-def _tokenizer(encoder: str, window: int | None = None, start_from: str | None = None) -> "PieceTokenizer":
+def _tokenizer(encoder: str, unit: Unit, window: int | None = None, start_from: str | None = None) -> "PieceTokenizer":
     """Only transformers knows how it sets up a tokenizer, and it imports torch to do so."""
     from slgan_mt.model.pretrained import Pretrained
     from slgan_mt.training.warm_start import StartingModel
 
-    return (StartingModel(start_from) if start_from else Pretrained(encoder)).tokenizer(window)
+    return (StartingModel(start_from) if start_from else Pretrained(encoder)).tokenizer(window, unit)
 
 
 def _lines(split: dict[str, Any]) -> Iterator[str]:

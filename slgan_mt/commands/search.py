@@ -72,8 +72,12 @@ def compare(
     compare(base, deepspeed, resources, variant or (), seeds, split, to)
 
 
-def _base(config: Path | None, settings: list[str] | None, command: str) -> RunConfig:
+def _base(config: Path | None, settings: list[str] | None, command: Literal["sweep", "compare"]) -> RunConfig:
     """The output that a run's file names is for `slgan train`, so the trials go beside it."""
-    run = load_config(config, settings or ())
-    named = any(setting.startswith("output=") for setting in settings or ())
-    return run if named else replace(run, output=f"{run.output}-{command}")
+    from slgan_mt.search.trial_store import TrialStore
+
+    def placed(run: RunConfig) -> RunConfig:
+        named = any(setting.startswith("output=") for setting in settings or ())
+        return run if named else replace(run, output=f"{run.output}-{command}")
+
+    return placed(load_config(config, settings or (), lambda run: TrialStore(placed(run), command).saved_settings()))

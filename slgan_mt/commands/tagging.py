@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout
+from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -19,13 +21,16 @@ from slgan_mt.training.process import starting_up
 if TYPE_CHECKING:
     from slgan_mt.evaluation.evaluator import TestSet
     from slgan_mt.storage.spec import ModelSpec
+    from slgan_mt.tagging.inputs import Input
+    from slgan_mt.tagging.results import Result
     from slgan_mt.tagging.tagger import Tagger
 
 app = Typer()
 
-Model = Annotated[str, Argument(help="A model's folder, its run's, or a hub name.")]
+Model = Annotated[str, Argument(help="A model's folder, its run's, or hf:OWNER/NAME.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. A GPU, if there is one.")]
-Output = Literal["jsonl", "conllu", "conll", "text", "html"]
+Output = Literal["jsonl", "conllu", "conll", "text", "html", "label_studio", "doccano"]
+DictionaryFile = Annotated[Path | None, Option(help="Words to force: word, POS and entity label, tab-parted.")]
 
 
 @app.command()
@@ -35,7 +40,7 @@ def predict(
     output: Annotated[Path | None, Option(help="Standard output if left out.")] = None,
     to: Annotated[Output | None, Option(help="jsonl, unless the output ends in .conllu, .conll or .html.")] = None,
     task: Annotated[list[str] | None, Option(help="Use this task in place of the first of its kind.")] = None,
-    dictionary: Annotated[Path | None, Option(help="Words to force: word, POS and entity label, tab-parted.")] = None,
+    dictionary: DictionaryFile = None,
     words: Annotated[bool, Option("--words", help="Keep the input's words, which whitespace parts.")] = False,
     encoding: Encoding = "utf-8",
     precision: Precision = "auto",
@@ -45,39 +50,60 @@ def predict(
     file = None if file == Path("-") else file
     check_output(output, file, dictionary)
     tagger = _load(model, device, precision).using(task or (), dictionary or ())
-    from slgan_mt.tagging import formats
+    from slgan_mt.tagging import formats, inputs
 
-    texts = formats.read_texts(file, encoding, words, tagger.spec.unit)
+    sources, texts = tee(inputs.read_inputs(file, encoding, words, tagger.spec.unit))
     typed = not file and sys.stdin.isatty()
-    results = (tagger([text])[0] for text in texts) if typed else tagger.stream(texts)
-    write(formats.written(results, to or formats.format_of(output), tagger, words), output)
+    results = (tagger([each.text])[0] for each in texts) if typed else tagger.stream(each.text for each in texts)
+    failures: list[str] = []
+
+    def tagged() -> Iterator[tuple["Input", "Result"]]:
+        count = 0
+        for count, (result, source) in enumerate(zip(results, sources, strict=True), 1):  # noqa: B007
+            if source.failed:
+                failures.append(source.fields["error"])
+            yield source, result
+        if failures and len(failures) == count:  # there is nothing to replace an earlier output with
+            raise InputError(failures[0])
+
+    write(formats.written(tagged(), to or formats.format_of(output), tagger, words), output)
+    if failures:
+        raise InputError(f"{failures[0]}. {len(failures)} line(s) could not be read, and all others were tagged.")
 
 
 @app.command()
 @reading_options
 def evaluate(
     model: Model,
-    file: Path,
-    task: Annotated[str, Option(help="The name of one of the model's tasks.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...")],
     reading: ReadingOptions,
+    task: Annotated[str | None, Option(help="One of the model's tasks, if it has several.")] = None,
+    dictionary: DictionaryFile = None,
     as_json: AsJson = False,
     html: Annotated[Path | None, Option(help="Draw the mistakes on this page.")] = None,
     precision: Precision = "auto",
     device: Device = None,
 ) -> None:
-    """Score a model on a labelled file, which is read as the task's training files were unless told otherwise."""
-    check_output(html, file)
+    """Score a model on labelled files, which are read as the task's training files were unless told otherwise."""
+    check_output(html, dictionary, *files)
     tagger = _load(model, device, precision)
     from slgan_mt.evaluation import mistakes
     from slgan_mt.evaluation.calibration import calibration_error
     from slgan_mt.evaluation.evaluator import Evaluator
+    from slgan_mt.storage.model_folder import locate_model
+    from slgan_mt.storage.training_text import TrainingText
+    from slgan_mt.tagging.decoder import FITTED
     from slgan_mt.tagging.page import page
 
-    spec, test_set = tagger.spec, _test_set(tagger.spec, task, file, reading)
-    evaluation, kind = Evaluator(spec, {task: test_set}, tagger.device), spec.tasks[task].kind
-    outcome = evaluation.run(tagger, temperatures=[spec.temperatures.get(task, 1.0)])
-    result, predicted, notes = outcome.scores[task], outcome.predicted[task], []
-    probabilities, right = evaluation.counted_spans(outcome, task)
+    spec = tagger.spec
+    if task is None and len(spec.tasks) > 1:
+        raise InputError(f"Set --task to one of the model's tasks: {', '.join(spec.tasks)}.")
+    task = task or next(iter(spec.tasks))
+    test_set, kind = _test_set(spec, task, files, reading), spec.tasks[task].kind
+    evaluator = Evaluator(spec, {task: test_set}, TrainingText.of_model(locate_model(model)))
+    outcome = evaluator.run(tagger.using([task], dictionary or ()), temperatures=FITTED)
+    result, (predicted, scores), notes = outcome.scores[task], outcome.tagged[task], []
+    probabilities, right = evaluator.counted_spans(outcome, task)
     if len(right):
         result["calibration_error"] = calibration_error(probabilities[0], right)
         notes.append(f"Calibration error: {100 * result['calibration_error']:.2f}")
@@ -88,9 +114,9 @@ def evaluate(
     if not as_json:
         print(*map(report.printable, notes), sep="\n")
     if html:
-        drawn = mistakes.drawn(test_set.sentences, predicted, outcome.probabilities[task], kind)
+        drawn = mistakes.drawn(test_set.sentences, predicted, scores, kind)
         notes = [f"F1: {100 * result['f1']:.2f}", *notes, "Red marks a span that the other line lacks."]
-        write(page(f"Mistakes of {task} on {file.name}", drawn, notes), html)
+        write(page(f"Mistakes of {task} on {', '.join(file.name for file in files)}", drawn, notes), html)
 
 
 @app.command()
@@ -112,7 +138,7 @@ def export(
 
     spec, weights = load_model(model)
     files = dict(each.split("=", 1) for each in dev or ())
-    test_sets = {task: _test_set(spec, task, Path(file), {}) for task, file in files.items()}
+    test_sets = {task: _test_set(spec, task, [Path(file)], {}) for task, file in files.items()}
     changes = export_model(spec, weights, output, int8, test_sets or _run_dev_sets(Path(model), spec))
     if as_json:
         print(json.dumps(changes))
@@ -130,11 +156,12 @@ def _load(model: str, device: str | None, precision: str) -> "Tagger":
         return Tagger.from_pretrained(model, device, precision)
 
 
-def _test_set(spec: "ModelSpec", task: str, file: Path, reading: ReadingOptions) -> "TestSet":
+def _test_set(spec: "ModelSpec", task: str, files: list[Path], reading: ReadingOptions) -> "TestSet":
     from slgan_mt.corpus.tasks import read_labelled
     from slgan_mt.evaluation.evaluator import TestSet
 
-    corpus = read_labelled(Source(file, spec.tags(task).kind, spec.unit, **spec.reading[task] | reading))
+    path = tuple(files) if files[1:] else files[0]
+    corpus = read_labelled(Source(path, spec.tags(task).kind, spec.unit, **spec.reading[task] | reading))
     report.warn(corpus.notes)
     return TestSet(task, corpus.sentences)
 

@@ -18,7 +18,7 @@ def train(
     local_rank: Annotated[int, Option("--local_rank", hidden=True)] = 0,  # the deepspeed launcher passes it
 ) -> None:
     """Train a tagger."""
-    run, deepspeed = load_config(config, settings or ()), load_ds_config(ds_config)
+    from slgan_mt.training.folder import saved_settings
     from slgan_mt.training.run import train
 
-    train(run, deepspeed)
+    train(load_config(config, settings or (), saved_settings), load_ds_config(ds_config))

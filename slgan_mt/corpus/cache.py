@@ -7,7 +7,9 @@ costs time.
 import hashlib
 import json
 import os
+import time
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -27,6 +29,7 @@ from slgan_mt.encoding.ragged import Ints, Ragged, offsets_of
 from slgan_mt.errors import InputError
 from slgan_mt.storage.files import drafted, lock
 
+MOST_BYTES, MOST_DAYS = 20e9, 30  # in the cache, and for which an entry stays unused
 Columns = Mapping[str, Any]  # each an array or a Ragged, with the same rows
 # Is given a function that writes a block, and returns the table's facts: anything that JSON can hold.
 Build = Callable[[Callable[[Columns], None]], Any]
@@ -67,7 +70,7 @@ def cached(inputs: list[Any] | None, build: Build) -> Table:
     """The table that `inputs` determine. Of several processes that want it, one builds it. None keeps nothing."""
     key = None if inputs is None else hashlib.sha256(_code() + json.dumps(inputs).encode()).hexdigest()
     if key:
-        stem = Path(os.environ.get("HF_DATASETS_CACHE", Path(HF_HOME, "datasets"))) / "slgan_mt" / key
+        stem = cache_folder() / key
         with suppress(OSError):
             return _load(stem) or _build_once(stem, build)
     try:
@@ -77,13 +80,40 @@ def cached(inputs: list[Any] | None, build: Build) -> Table:
         raise InputError(f"Cannot write the prepared data to {gettempdir()}: {error}. Set TMPDIR.") from None
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("HF_DATASETS_CACHE", Path(HF_HOME, "datasets"))) / "slgan_mt"
+
+
+def trim(most_bytes: float = MOST_BYTES) -> int:
+    """Remove what has long been unused, and then the least recently used. Returns the bytes that are left."""
+    entries: dict[str, list[tuple[Path, os.stat_result]]] = defaultdict(list)
+    for path in cache_folder().glob("*"):
+        with suppress(OSError):  # another process may be trimming too
+            entries[path.stem].append((path, path.stat()))
+    used = {key: max(status.st_mtime for _, status in files) for key, files in entries.items()}
+    total = left = 0
+    for key in sorted(entries, key=used.__getitem__, reverse=True):
+        total += sum(status.st_size for _, status in entries[key])
+        if total < most_bytes and time.time() - used[key] < MOST_DAYS * 86400:
+            left = total
+        else:
+            for path, _ in entries[key]:
+                path.unlink(missing_ok=True)  # a run that has mapped it keeps it
+    return left
+
+
 def _load(stem: Path) -> Table | None:
     with suppress(OSError, TypeError, ValueError):
-        return Table(stem, stem.name)
+        table = Table(stem, stem.name)
+        with suppress(OSError):  # a cache that can only be read still serves
+            os.utime(stem.with_suffix(".json"))
+        return table
     return None
 
 
 def _build_once(stem: Path, build: Build) -> Table:
+    stem.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the text of every corpus
+    trim()
     with lock(stem.with_suffix(".lock")):
         return _load(stem) or _build(stem, stem.name, build)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slgan_mt.corpus.sentences import Sentences, text_at
 from slgan_mt.data.readers.corpus import LINES_NAMED
@@ -23,7 +22,11 @@ class Split(NamedTuple):
     name: str
     tags: TagSet  # of its task, which the task's splits share
     sentences: Sentences
-    trains: bool = False
+    whole: Sentences | None = None  # of training data: its file, before anything is left out
+
+    @property
+    def trains(self) -> bool:
+        return self.whole is not None
 
 
 class Finding(NamedTuple):
@@ -35,7 +38,7 @@ def summaries(splits: Sequence[Split], tokenizer: PieceTokenizer | None) -> list
     """Each split's figures, as JSON holds them."""
     results = []
     for split, found in zip(splits, _findings(splits), strict=True):
-        name, _, sentences, trains = split
+        name, sentences, trains = split.name, split.sentences, split.trains
         units = sentences.column("units")
         lengths = np.quantile(units, [0.5, 0.99, 1], method="inverted_cdf").tolist()
         results.append(
@@ -72,12 +75,11 @@ def _findings(splits: Sequence[Split]) -> Iterator[dict[str, Finding]]:
     training = [split._replace(sentences=split.sentences.labelled()) for split in splits if split.trains]
     for split in splits:
         sentences = split.sentences.labelled()
-        found = {"conflicting": _conflicting(sentences), "forbidden_spans": _forbidden(sentences)}
+        found = {"conflicting": _conflicting(sentences), "forbidden_spans": _forbidden(sentences, split.tags)}
         if not split.trains:
             own = [each.sentences for each in training if each.tags is split.tags]
             found["labels_not_in_train"] = _new_labels(sentences, own)
-            # Any task's training data, since the encoder is shared.
-            found["also_in_train"] = _overlap(sentences, [each.sentences for each in training])
+            found["also_in_train"] = _overlap(sentences, training)  # any task's, since the encoder is shared
         yield found
 
 
@@ -112,8 +114,8 @@ def _conflicting(sentences: Sentences) -> Finding:
     return Finding(len(changes), f"texts that are repeated with different labels: {len(changes)} {named}")
 
 
-def _forbidden(sentences: Sentences) -> Finding:
-    counts = sentences.column("forbidden")
+def _forbidden(sentences: Sentences, tags: TagSet) -> Finding:
+    counts = sentences.column("cutting") + sentences.column("spaced") * (not tags.spaces_in_words)
     what = "gold spans that cannot be predicted, as they cut a unit or put whitespace inside a word"
     return Finding(int(counts.sum()), f"{what}: {counts.sum()} {_places(sentences, np.argwhere(counts))}")
 
@@ -123,10 +125,13 @@ def _new_labels(sentences: Sentences, training: list[Sentences]) -> Finding:
     return Finding(len(new), f"labels that training lacks will count as missed: {', '.join(new)}")
 
 
-def _overlap(sentences: Sentences, training: list[Sentences]) -> Finding:
-    seen: NDArray[np.bool_] = np.any([sentences.among(each.column("text_hash")) for each in training], axis=0)
+def _overlap(sentences: Sentences, training: list[Split]) -> Finding:
+    trained = sentences.among(np.concatenate([each.sentences.wordings for each in training]))
+    files = np.concatenate([(each.whole or each.sentences).wordings for each in training])
+    seen = trained if sentences.held_out else sentences.among(files)
     what = f"{seen.sum()} of {len(sentences)} sentences are also in the training data"
-    return Finding(int(seen.sum()), f"{what} {_places(sentences, np.argwhere(seen))}")
+    left_out = f"; {(seen & ~trained).sum()} of them are left out of training" * bool((seen & ~trained).any())
+    return Finding(int(seen.sum()), f"{what} {_places(sentences, np.argwhere(seen))}{left_out}")
 
 
 def _places(sentences: Sentences, groups: Ints) -> str:

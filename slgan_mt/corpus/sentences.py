@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, compress, pairwise
@@ -16,21 +16,22 @@ from slgan_mt.corpus.cache import Columns, Table, cached
 from slgan_mt.data.readers import Reader, checksum
 from slgan_mt.data.readers.paths import expand
 from slgan_mt.data.sentence import UNKNOWN, Sentence, Source, Span
-from slgan_mt.encoding.blocks import Block
+from slgan_mt.encoding.blocks import Block, wording_hashes
 from slgan_mt.encoding.examples import Encoded, encode
 from slgan_mt.encoding.pieces import PieceTokenizer
-from slgan_mt.encoding.ragged import Ints, Ragged, index_in
+from slgan_mt.encoding.ragged import Hashes, Ints, Ragged, index_in
 from slgan_mt.encoding.tags import TagSet
 from slgan_mt.errors import InputError
 
 BLOCK = 2**16  # characters
+Located = tuple[Sentence, str, int]  # with its file and line
 
 
 class Sentences(Sequence[Sentence]):
     """Some rows of a table. Texts are compared by 64-bit hashes, which two of ten million share once in 370,000."""
 
-    def __init__(self, table: Table, rows: Ints) -> None:
-        self.table, self.rows = table, rows
+    def __init__(self, table: Table, rows: Ints, held_out: bool = False) -> None:
+        self.table, self.rows, self.held_out = table, rows, held_out  # from a training file
         self.notes: list[str] = table.facts["notes"]
         self.layouts: dict[str, dict[str, Any]] = table.facts["layouts"]  # by file
 
@@ -49,8 +50,8 @@ class Sentences(Sequence[Sentence]):
         for start in range(0, len(self), 1000):
             yield from self[start : start + 1000]
 
-    def where(self, kept: NDArray[np.bool_]) -> "Sentences":
-        return self if kept.all() else Sentences(self.table, self.rows[kept])
+    def where(self, kept: NDArray[np.bool_], held_out: bool = False) -> "Sentences":
+        return Sentences(self.table, self.rows[kept], held_out or self.held_out)
 
     def labelled(self) -> "Sentences":
         return self.where(self.column("labelled") > 0)
@@ -59,8 +60,12 @@ class Sentences(Sequence[Sentence]):
         """A value for each sentence; of a Ragged, the size."""
         return self.table.column(name)[self.rows]
 
-    def among(self, text_hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
-        return index_in(self.column("text_hash"), text_hashes) >= 0
+    @property
+    def wordings(self) -> Hashes:
+        return self.column("wording_hash")
+
+    def among(self, wordings: Hashes) -> NDArray[np.bool_]:
+        return index_in(self.wordings, wordings) >= 0
 
     def place(self, index: int) -> tuple[str, int]:
         """The file and line of a sentence."""
@@ -101,11 +106,11 @@ class Sentences(Sequence[Sentence]):
                     Encoded(ids.astype(np.int32), units.astype(np.int32), mask_ids.astype(np.int16), *counts)._asdict()
                 )
 
-        return self.table.derived(["encoded", tags.labels, tokenizer.identity], build)
+        return self.table.derived(["encoded", tags.labels, tags.spaces_in_words, tokenizer.identity], build)
 
-    def remembered(self, inputs: list[Any], compute: Callable[[], Any]) -> Any:
+    def remembered(self, inputs: list[Any], compute: Callable[["Sentences"], Any]) -> Any:
         """What these sentences and `inputs` determine, from the cache if it is there."""
-        return self.table.derived([xxh3_128_hexdigest(self.rows.tobytes()), *inputs], lambda _: compute()).facts
+        return self.table.derived([xxh3_128_hexdigest(self.rows.tobytes()), *inputs], lambda _: compute(self)).facts
 
     def _chosen(self) -> list[NDArray[np.bool_]]:
         chosen = np.zeros(self.table.offsets[-1], dtype=bool)
@@ -124,12 +129,28 @@ def store(source: Source, *, keep: bool = True) -> Sentences:
     contents = checksum(source) if keep else None
 
     def build(write: Callable[[Columns], None]) -> dict[str, Any]:
-        facts = _write_sentences(source, write)
+        reader = Reader(source)
+        facts = _write_sentences(reader, TagSet(source.kind, source.unit, ()), write)
+        facts |= {"notes": reader.notes, "layouts": {file: layout._asdict() for file, layout in reader.layouts.items()}}
         if contents and checksum(source) != contents:
             raise InputError(f"{source.path} changed while it was being read. Try again.")
         return facts
 
     table = cached([repr(source), repr(expand(source.path)), contents] if keep else None, build)
+    return Sentences(table, np.arange(table.offsets[-1]))
+
+
+def store_derived(
+    origins: Sequence[Sentences], inputs: list[Any], tags: TagSet, derive: Callable[[], Iterable[Sentence]]
+) -> Sentences:
+    """The sentences that `origins` and `inputs` determine, with spans of the kind of `tags`."""
+
+    def build(write: Callable[[Columns], None]) -> dict[str, Any]:
+        located = ((sentence, "", 0) for sentence in derive())
+        return _write_sentences(located, tags, write) | {"notes": [], "layouts": {}}
+
+    keys = [[each.table.key, xxh3_128_hexdigest(each.rows.tobytes())] for each in origins]
+    table = cached([keys, inputs] if all(key for key, _ in keys) else None, build)
     return Sentences(table, np.arange(table.offsets[-1]))
 
 
@@ -150,23 +171,22 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def _write_sentences(source: Source, write: Callable[[Columns], None]) -> dict[str, Any]:
-    reader, files = Reader(source), dict[str, int]()
+def _write_sentences(source: Iterable[Located], tags: TagSet, write: Callable[[Columns], None]) -> dict[str, Any]:
+    files: dict[str, int] = {}
     labels: Sequence[str] = []
-    for located in _in_blocks(reader):
+    for located in _in_blocks(source):
         sentences = [sentence for sentence, _, _ in located]
         block = Block.of(sentences, labels)
         labels = block.labels
         places = [(files.setdefault(file, len(files)), line) for _, file, line in located]
         labelled = [sentence.spans is not None and len(sentence.tokens) > 0 for sentence in sentences]
-        write(_columns(block, source) | {"place": np.array(places), "labelled": np.array(labelled, dtype=np.uint8)})
-    layouts = {file: layout._asdict() for file, layout in reader.layouts.items()}
-    return {"notes": reader.notes, "layouts": layouts, "files": list(files), "labels": labels}
+        write(_columns(block, tags) | {"place": np.array(places), "labelled": np.array(labelled, dtype=np.uint8)})
+    return {"files": list(files), "labels": labels}
 
 
-def _in_blocks(reader: Reader) -> Iterator[list[tuple[Sentence, str, int]]]:
+def _in_blocks(source: Iterable[Located]) -> Iterator[list[Located]]:
     block, size = [], 0
-    for located in reader:
+    for located in source:
         block.append(located)
         if (size := size + len(located[0].text) + 1) >= BLOCK:
             yield block
@@ -175,18 +195,22 @@ def _in_blocks(reader: Reader) -> Iterator[list[tuple[Sentence, str, int]]]:
         yield block
 
 
-def _columns(block: Block, source: Source) -> dict[str, Any]:
-    bounds, spans = block.split(source.unit, by_tokens=True), block.joined_spans()
-    forbidden = TagSet(source.kind, source.unit, ()).forbidden(block.joined_units(bounds), spans)
-    text = block.utf8()
+def _columns(block: Block, tags: TagSet) -> dict[str, Any]:
+    bounds, spans, text = block.split(tags.unit, by_tokens=True), block.joined_spans(), block.utf8()
+    units = block.joined_units(bounds)
+    cutting, forbidden = (TagSet(tags.kind, tags.unit, (), spaces).forbidden(units, spans) for spaces in (True, False))
     return {
         "text": text,
         "tokens": block.tokens,
         "spans": block.spans,
         "units": bounds.astype(np.int32),
         "text_hash": text.hashes(),
-        "input_hash": block.input_hashes(by_tokens=source.unit == "word"),
+        "wording_hash": wording_hashes(block.texts),
+        "input_hash": block.input_hashes(by_tokens=tags.unit == "word"),
         "spans_hash": block.spans.hashes(),
-        "forbidden": block.spans.sums(forbidden),
+        # Counts of spans.
+        "cutting": block.spans.sums(cutting),  # that cut a unit
+        "spaced": block.spans.sums(forbidden & ~cutting),  # that are words with whitespace inside
+        "overlaps": block.spans.sums(spans.starts < np.maximum.accumulate(np.append(0, spans.ends))[:-1]),
         "unknown": block.spans.sums(~spans.known),
     }

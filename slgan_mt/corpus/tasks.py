@@ -1,13 +1,12 @@
-"""Read a run's files into tasks: their tag sets, their splits, and what the user should know before training."""
+"""Read a run's files into tasks: their tag sets, their splits, and what the user should know before training.
 
-import re
+Sentences are matched by their wording, since two files may space or punctuate one sentence differently.
+"""
+
 from dataclasses import dataclass
-from functools import cache, partial
-from hashlib import blake2b
-from unicodedata import normalize
+from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from slgan_mt.config import RunConfig
@@ -16,9 +15,11 @@ from slgan_mt.corpus.read_ahead import reading_ahead
 from slgan_mt.corpus.sentences import Sentences, store
 from slgan_mt.data.readers import Corpus
 from slgan_mt.data.sentence import Source
-from slgan_mt.encoding.ragged import Ints
+from slgan_mt.encoding.ragged import Hashes, Ints
 from slgan_mt.encoding.tags import MAX_TAGS, TagSet
 from slgan_mt.errors import InputError
+
+SPACED_SHARE = 0.001  # of the training words; fewer that hold whitespace are slips
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Task:
     train: Sentences
     dev: Sentences
     tests: dict[str, Sentences]  # by the name that their scores go under
+    whole: Sentences  # its training file, before anything is held out
 
 
 def read_labelled(source: Source) -> Corpus:
@@ -36,47 +38,52 @@ def read_labelled(source: Source) -> Corpus:
 
 def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
     """The tasks by name, and warnings."""
-    read = cache(labelled_sentences)
+    read, settings, unit = cache(labelled_sentences), config.train, config.unit
+    with reading_ahead([task.source(task.train, unit) for task in config.tasks.values()]):
+        wholes = {name: read(task.source(task.train, unit)) for name, task in config.tasks.items()}
 
-    def labelled(name: str, path: str) -> Sentences:
-        return read(config.tasks[name].source(path, config.unit))
+    def outside_fold(sentences: Sentences) -> Sentences:
+        return sentences.where(folds_of(sentences, settings.folds) != settings.fold) if settings.fold else sentences
 
-    with reading_ahead([task.source(task.train, config.unit) for task in config.tasks.values()]):
-        wholes = {name: labelled(name, task.train) for name, task in config.tasks.items()}
-    held_out = {
-        name: _hold_out(wholes[name], config.train.dev_share, config.train.seed)
-        for name, task in config.tasks.items()
-        if task.dev is None
-    }
-    # A text held out for one task would leak through the shared encoder if another trained on it.
-    unseen = np.concatenate([np.empty(0, np.uint64), *held_out.values()])
-    tasks = {}
+    devs, tests, unseen = {}, {}, []
+    for name, task in config.tasks.items():
+        tests[name] = {key: read(task.source(path, unit)) for key, path in task.tests(name).items()}
+        dev_file = [read(task.source(task.dev, unit))] if task.dev else []
+        others = [*dev_file, *tests[name].values(), *(read(task.source(path, unit)) for path in task.keep_out)]
+        # Where a task's own files overlap, its published split stands.
+        unseen += [np.setdiff1d(each.wordings, wholes[name].wordings) for each in others]
+        if not (dev := dev_file and outside_fold(dev_file[0])):
+            dev = _hold_out(outside_fold(wholes[name]), settings.dev_share, settings.seed)
+            unseen.append(dev.wordings)
+        devs[name] = dev
+
+    # A sentence that one task is scored on would leak through the shared encoder if another trained on it.
+    scored, tasks = np.concatenate(unseen), {}
+    spaces_in_words = any(_has_spaced_words(wholes[name]) for name, task in config.tasks.items() if task.kind != "ner")
     for name, task in config.tasks.items():
         whole = wholes[name]
-        train = whole.where(~whole.among(unseen))
-        if config.train.fold:
-            train = train.where(folds_of(train, config.train.folds) != config.train.fold)
-        dev = labelled(name, task.dev) if task.dev else whole.where(whole.among(held_out[name]))
-        tags = TagSet(task.kind, config.unit, train.labels)
-        if not tags.labels:
-            cause = "once its dev share or fold is held out" if whole.labels else "at all. Check its kind and column"
+        train = outside_fold(whole.where(~whole.among(scored)))
+        if not train.labels:
+            cause = "once dev, test and its fold are left out" if whole.labels else "at all. Check its kind and column"
             raise InputError(f"{task.train} leaves the task {name} no span to learn from {cause}.")
-        if len(tags) > MAX_TAGS:
-            raise InputError(
-                f"The task {name} has {len(tags.labels)} labels, which make {len(tags)} tags; the limit is {MAX_TAGS}. "
-                f"Check tasks.{name}.column, or merge rare labels."
-            )
-        tasks[name] = Task(tags, train, dev, {key: labelled(name, path) for key, path in task.tests(name).items()})
+        tags = checked_tags(name, TagSet(task.kind, unit, train.labels, spaces_in_words))
+        tasks[name] = Task(tags, train, devs[name], tests[name], whole)
     return tasks, data_warnings(splits_of(tasks))
+
+
+def checked_tags(name: str, tags: TagSet) -> TagSet:
+    if len(tags) > MAX_TAGS:
+        raise InputError(
+            f"The task {name} has {len(tags.labels)} labels, which make {len(tags)} tags; the limit is {MAX_TAGS}. "
+            f"Check tasks.{name}.column, or merge rare labels."
+        )
+    return tags
 
 
 def splits_of(tasks: dict[str, Task]) -> list[Split]:
     splits = []
     for name, task in tasks.items():
-        splits += [
-            Split(f"{name} train", task.tags, task.train, trains=True),
-            Split(f"{name} dev", task.tags, task.dev),
-        ]
+        splits += [Split(f"{name} train", task.tags, task.train, task.whole), Split(f"{name} dev", task.tags, task.dev)]
         splits += [Split(f"{key} test", task.tags, sentences) for key, sentences in task.tests.items()]
     return splits
 
@@ -89,24 +96,16 @@ def labelled_sentences(source: Source) -> Sentences:
 
 def folds_of(sentences: Sentences, folds: int) -> Ints:
     """From 1. A sentence lies in the same fold in every file and task."""
-    return (wordings(sentences) % folds).astype(np.int64) + 1
+    return (sentences.wordings % folds).astype(np.int64) + 1
 
 
-def wordings(sentences: Sentences) -> NDArray[np.uint64]:
-    """Hashes of the texts' letters and digits, since two files may space or punctuate one sentence differently."""
-    bare = (re.sub(r"\W+", "", normalize("NFKC", text)) for text in sentences.texts())
-    return np.fromiter((xxh3_64_intdigest(text.encode()) for text in bare), np.uint64)
+def _hold_out(sentences: Sentences, share: float, seed: int) -> Sentences:
+    """Drawn by a hash of the wording, so that tasks on the same sentences hold out the same ones."""
+    wordings = np.unique(sentences.wordings)
+    lots: Hashes = np.fromiter((xxh3_64_intdigest(each.tobytes(), seed) for each in wordings), np.uint64)
+    chosen = wordings[lots.argsort()[: max(1, round(share * len(wordings)))]]
+    return sentences.where(sentences.among(chosen), held_out=True)
 
 
-def _hold_out(sentences: Sentences, share: float, seed: int) -> NDArray[np.uint64]:
-    """The hashes of the texts held out."""
-    return np.array(sentences.remembered(["held out", share, seed], partial(_lots, sentences, share, seed)), np.uint64)
-
-
-def _lots(sentences: Sentences, share: float, seed: int) -> list[int]:
-    """Drawn by a hash of the text, so that tasks on the same sentences hold out the same ones."""
-    lots = np.fromiter(
-        (blake2b(f"{seed} {text}".encode(errors="surrogatepass")).digest()[:8] for text in sentences.texts()), "S8"
-    )
-    in_order = np.unique(lots.view(">u8"), return_index=True)[1]
-    return sentences.column("text_hash")[in_order[: max(1, round(share * len(in_order)))]].tolist()
+def _has_spaced_words(sentences: Sentences) -> bool:
+    return bool(sentences.column("spaced").sum() >= max(2, SPACED_SHARE * sentences.column("spans").sum()))

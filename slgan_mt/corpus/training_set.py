@@ -1,17 +1,15 @@
 """The examples that a run trains on: those of `build_examples`, in its order, but cut from tables when they are due."""
 
 import os
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from slgan_mt.corpus.checks import piece_warnings
+from slgan_mt.corpus.heads import Head
 from slgan_mt.corpus.sampling import draw_order
 from slgan_mt.corpus.sentences import Sentences, text_at
-from slgan_mt.corpus.tasks import Task, splits_of
-from slgan_mt.data.sentence import Unit
 from slgan_mt.encoding.examples import Encoded, Example, merge
 from slgan_mt.encoding.pieces import PieceTokenizer
 from slgan_mt.encoding.ragged import Ints, offsets_of, ranges
@@ -21,26 +19,25 @@ _KEPT = 50_000  # a set this small stays in memory once it is cut, at about 2 kB
 
 
 class TrainingSet:
-    def __init__(self, tasks: dict[str, Task], unit: Unit, tokenizer: PieceTokenizer) -> None:
-        self._tokenizer, self._sentences = tokenizer, [task.train for task in tasks.values()]
+    def __init__(self, heads: Mapping[str, Head], tokenizer: PieceTokenizer) -> None:
+        self._tokenizer, self._sentences = tokenizer, [head.sentences for head in heads.values()]
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # most of the work is NumPy's, which threads can share
-            tables = pool.map(lambda task: task.train.encoded(task.tags, tokenizer), tasks.values())
+            tables = pool.map(lambda head: head.sentences.encoded(head.tags, tokenizer), heads.values())
             self.words = {
-                name: set(task.train.remembered(["words"], partial(_words, task.train)))
-                for name, task in tasks.items()
-                if task.tags.kind == "ws"
+                name: set(head.sentences.remembered(["words"], _words))
+                for name, head in heads.items()
+                if head.tags.kind == "ws"
             }
         self._members = merge([sentences.column("input_hash") for sentences in self._sentences])
-        self._blocks: list[list[Encoded]] = []  # by task
+        self._blocks: list[list[Encoded]] = []  # by head
         self._kept: dict[int, Example] = {}
         self.tokens = np.zeros(len(self._members), dtype=np.int64)  # of each example
-        self.notes = piece_warnings(splits_of(tasks), tokenizer)
-        for (name, task), table, members in zip(tasks.items(), tables, self._members.T, strict=True):
-            rows = task.train.rows
+        self.notes = []
+        for name, sentences, table, members in zip(heads, self._sentences, tables, self._members.T, strict=True):
             self._blocks.append([Encoded(**block) for block in table.blocks])
-            tokens, units = table.column("ids")[rows], task.train.column("units")
-            self.tokens[members >= 0] = tokens[members[members >= 0]]
-            if missing := units.sum() - table.column("labelled")[rows].sum():
+            self.tokens[members >= 0] = table.column("ids")[sentences.rows][members[members >= 0]]
+            missing = sentences.column("units").sum() - table.column("labelled")[sentences.rows].sum()
+            if missing and sentences.layouts:  # where a model has labelled them, that is by design
                 reason = "they have no tag, or their span cuts a unit or puts whitespace inside a word"
                 self.notes.append(f"{name} train: {missing} units count as unlabelled: {reason}")
 

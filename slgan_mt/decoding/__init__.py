@@ -1,1 +1,1 @@
-"""What is known of a text before it is tagged: its units, given words and a dictionary's matches."""
+"""The CRF on a CPU, and what is known of a text before it is tagged: its sentences, given words and dictionary."""

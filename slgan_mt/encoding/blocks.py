@@ -1,15 +1,24 @@
 """Many sentences as the lines of one text, which is how they become units, pieces and tags without a Python loop."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from slgan_mt.data.sentence import Sentence, Unit
 from slgan_mt.encoding.ragged import Hashes, Ints, Ragged, offsets_of
 from slgan_mt.encoding.tags import Spans
 from slgan_mt.encoding.units import Units, split_units
+
+
+def wording_hashes(texts: Iterable[str]) -> Hashes:
+    """Of the texts' letters and digits, since two files may space or punctuate one sentence differently."""
+    bare = (re.sub(r"\W+", "", normalize("NFKC", text)) or text for text in texts)
+    return np.fromiter((xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in bare), np.uint64)
 
 
 class Block(NamedTuple):

@@ -5,16 +5,22 @@ from collections import defaultdict
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from itertools import chain, count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
 
+from slgan_mt.data.sentence import Unit
 from slgan_mt.encoding.ragged import Ints, Ragged, numbered, offsets_of, ranges
 from slgan_mt.encoding.units import Units, code_points, slices
 
 MAX_PIECES = 32  # of one unit; its tag is read from the first
+_SPACE_MARKS = ("Ġ", "▁")  # of byte-level vocabularies, and of SentencePiece's
 _CODE_POINTS = 0x110000
+# The wide and the half-width forms of letters and digits.
+_USUAL_WIDTH = {
+    point: unicodedata.normalize("NFKC", chr(point)) for point in range(0xFF00, 0xFFE0) if chr(point).isalnum()
+}
 _PLAIN_PUNCTUATION = str.maketrans("“”‘’—–―…", "\"\"''---.")
 
 
@@ -31,9 +37,15 @@ class _UnitPieces(NamedTuple):
 
 
 class PieceTokenizer:
-    """Tokenizes each unit alone, so that no piece spans two units and one unknown character hides no other."""
+    """Tokenizes each unit alone, so that no piece spans two units and one unknown character hides no other.
 
-    def __init__(self, backend: Tokenizer, unknown_id: int, window: int) -> None:
+    A `canonical` one gives the same pieces in any width and composition. Models of format 1 were trained without that.
+    """
+
+    def __init__(
+        self, backend: Tokenizer, unknown_id: int, window: int, unit: Unit = "char", canonical: bool = True
+    ) -> None:
+        self.unit, self.canonical = unit, canonical
         self.backend, self.unknown_id, self.window = backend, unknown_id, window
         backend.no_padding()
         backend.no_truncation()
@@ -45,6 +57,9 @@ class PieceTokenizer:
         self._before, self._after = framed.ids[: content[0]], framed.ids[content[-1] + 1 :]
         self.room = window - len(self._before) - len(self._after)  # for a text's own pieces
         self._cached_unit = lru_cache(maxsize=2**18)(self._tokenize_unit)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PieceTokenizer, (self.backend, self.unknown_id, self.window, self.unit, self.canonical)
 
     def __call__(self, units: Units, cuts: Ints | None = None) -> Pieces:
         """One text, or the lines of one, of which `cuts` holds the offsets in units."""
@@ -94,23 +109,44 @@ class PieceTokenizer:
     @cached_property
     def identity(self) -> str:
         """Equal for tokenizers that tokenize alike."""
-        return sha256(f"{self.unknown_id} {self.window} {self.backend.to_str()}".encode()).hexdigest()
+        return sha256(
+            repr((self.unknown_id, self.window, self.unit, self.canonical, self.backend.to_str())).encode()
+        ).hexdigest()
 
     def _tokenize_unit(self, unit: str) -> _UnitPieces:
         unit = unit.encode(errors="replace").decode()  # a lone surrogate cannot reach the tokenizer
+        if self.canonical:
+            unit = unicodedata.normalize("NFC", unit.translate(_USUAL_WIDTH))
         narrow = unicodedata.normalize("NFKC", unit.translate(_PLAIN_PUNCTUATION))
         for form in (unit, unicodedata.normalize("NFC", unit), narrow, narrow.lower()):
             # The space makes byte-level vocabularies mark the start of a word.
-            ids = self.backend.encode(" " + form, add_special_tokens=False).ids[:MAX_PIECES]
+            ids = self._encode(" " + form)
             if ids and self._unusable.isdisjoint(ids):
                 break
         else:
             ids = [self.unknown_id if piece in self._unusable else piece for piece in ids] or [self.unknown_id]
             return _UnitPieces(ids, ids, joins_next=False)
         prefix = getattr(self.backend.model, "continuing_subword_prefix", None) or ""
+        if self.canonical and self.unit == "word":  # whether or not a space stood before it, as in a file of tokens
+            return _UnitPieces(ids, ids, joins_next=False)
+        if self.canonical and not prefix:
+            return _UnitPieces(ids, self._without_space(form), joins_next=True)
         inner = self.backend.token_to_id(prefix + self._normalized(form).strip())
         stands_alone = inner in self._unusable or not self._is_one_word("a" + form)
         return _UnitPieces(ids, ids if inner is None or stands_alone else [inner], self._is_one_word(form + "a"))
+
+    def _encode(self, text: str) -> list[int]:
+        encoding = self.backend.encode(text, add_special_tokens=False)
+        # A unit's tag is read from its first piece, which must be more than the mark of a space.
+        bare_space = self.canonical and len(encoding.ids) > 1 and encoding.tokens[0] in _SPACE_MARKS
+        return encoding.ids[bare_space : bare_space + MAX_PIECES]
+
+    def _without_space(self, unit: str) -> list[int]:
+        """For vocabularies that mark the start of a word, and whose tokenizer may add that mark by itself."""
+        ids = self._encode(unit) or [self.unknown_id]
+        first = self.backend.id_to_token(ids[0]) or " "
+        inner = self.backend.token_to_id(first[1:]) if first[0] in _SPACE_MARKS else None
+        return ids if inner is None or inner in self._unusable else [inner, *ids[1:]]
 
     def _normalized(self, text: str) -> str:
         return self.backend.normalizer.normalize_str(text) if self.backend.normalizer else text

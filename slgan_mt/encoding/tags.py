@@ -42,34 +42,39 @@ class Spans(NamedTuple):
 
 
 class TagSet:
-    def __init__(self, kind: Kind, unit: Unit, labels: Iterable[str]) -> None:
-        self.kind, self.labels = kind, sorted(labels)
+    def __init__(self, kind: Kind, unit: Unit, labels: Iterable[str], spaces_in_words: bool = False) -> None:
+        self.kind, self.unit, self.labels, self.spaces_in_words = kind, unit, sorted(labels), spaces_in_words
         # A part of speech covers exactly one word unit.
         self._prefixes = "S" if (kind, unit) == ("pos", "word") else "BMES"
         tags = [(prefix, label) for label in self.labels for prefix in self._prefixes]
         self.tags = [*tags, ("O", "")] if kind == "ner" else tags
         self.anything, self.opening, self.continuing = range(len(self), len(self) + 3)
         self._first_tag = {label: index * len(self._prefixes) for index, label in enumerate(self.labels)}
-        self._label_of = np.array([label for _, label in self.tags], dtype=object)
-        self._opens, self._closes, self._outside = (
+        self.label_of = np.array([label for _, label in self.tags], dtype=object)
+        self.opens, self._closes, self._outside = (
             np.array([prefix in prefixes for prefix, _ in self.tags]) for prefixes in ("BSO", "ESO", "O")
         )
 
     def __len__(self) -> int:
         return len(self.tags)
 
+    def with_labels(self, labels: Iterable[str]) -> "TagSet":
+        return TagSet(self.kind, self.unit, labels, self.spaces_in_words)
+
     def allowed(self) -> NDArray[np.bool_]:
         """[mask ids, tags]: the tags that each mask id allows."""
-        return np.vstack([np.eye(len(self), dtype=bool), np.ones(len(self), dtype=bool), self._opens, ~self._opens])
+        return np.vstack([np.eye(len(self), dtype=bool), np.ones(len(self), dtype=bool), self.opens, ~self.opens])
 
     def legal(self) -> NDArray[np.bool_]:
         """[tags + 2, tags]: which tag may follow which, then which may start and which may end a sentence."""
-        same_span = np.outer(~self._closes, ~self._opens) & (self._label_of[:, None] == self._label_of)
-        return np.vstack([np.outer(self._closes, self._opens) | same_span, self._opens, self._closes])
+        same_span = np.outer(~self._closes, ~self.opens) & (self.label_of[:, None] == self.label_of)
+        return np.vstack([np.outer(self._closes, self.opens) | same_span, self.opens, self._closes])
 
     def from_text(self, units: Units) -> Ints:
-        """What raw text tells: whitespace ends a word, but never an entity."""
-        return np.where(units.after_space & (self.kind != "ner"), self.opening, self.anything)
+        """What raw text tells: whitespace ends a word, unless words may hold it, and never ends an entity."""
+        return np.where(
+            units.after_space & (self.kind != "ner" and not self.spaces_in_words), self.opening, self.anything
+        )
 
     def from_words(self, units: Units, words: Spans) -> Ints:
         """What given words tell: where each opens and how far it runs."""
@@ -103,11 +108,11 @@ class TagSet:
     def extents(self, tags: Ints) -> tuple[Ints, Ints]:
         """The first and last unit of each span of a legal path."""
         inside = ~self._outside[tags]
-        return np.flatnonzero(self._opens[tags] & inside), np.flatnonzero(self._closes[tags] & inside)
+        return np.flatnonzero(self.opens[tags] & inside), np.flatnonzero(self._closes[tags] & inside)
 
     def to_spans(self, units: Units, tags: Ints) -> list[Span]:
         firsts, lasts = self.extents(tags)
-        return list(map(Span, units.starts[firsts].tolist(), units.ends[lasts].tolist(), self._label_of[tags[firsts]]))
+        return list(map(Span, units.starts[firsts].tolist(), units.ends[lasts].tolist(), self.label_of[tags[firsts]]))
 
     def _place(self, units: Units, spans: Spans) -> tuple[Ints, Ints, NDArray[np.bool_]]:
         firsts, lasts, aligned = _locate(units, spans)

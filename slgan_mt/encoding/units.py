@@ -37,9 +37,9 @@ class Units(NamedTuple):
 
 
 def split_units(text: str, unit: Unit, words: Sequence[Bounds] | Ints | None = None) -> Units:
-    """Grapheme clusters, or words. Given `words` count for word units only: characters never depend on them."""
-    if unit == "word":
-        if words is None:
+    """Grapheme clusters, syllables or words. Given `words` count for word units only: no other depends on them."""
+    if unit != "char":
+        if words is None or unit != "word":
             words = split_text(text, unit)
         return Units(text, *np.asarray(words, dtype=np.int64).reshape(-1, 2).T)
     points = code_points(text)

@@ -1,37 +1,47 @@
-"""Score a tagger on labelled sentences. Training and `slgan evaluate` both come through here."""
+"""Score a tagger on labelled sentences as `slgan predict` tags them, in training and in `slgan evaluate`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from slgan_mt.data.sentence import Sentence, Span
-from slgan_mt.encoding.batch import Batch, pack
-from slgan_mt.encoding.budgets import by_token_budget
-from slgan_mt.encoding.examples import View, build_examples
-from slgan_mt.encoding.ragged import Bools, Floats, Ints
+from slgan_mt.data.sentence import Sentence, Span, gaps
+from slgan_mt.encoding.blocks import wording_hashes
+from slgan_mt.encoding.ragged import Bools, Floats
 from slgan_mt.evaluation.calibration import TEMPERATURES, best_temperature
 from slgan_mt.evaluation.scoring import scorable, score
 from slgan_mt.storage.spec import ModelSpec
-from slgan_mt.tagging.network import token_budget
+from slgan_mt.storage.training_text import TrainingText
+from slgan_mt.tagging.decoder import Memo, Temperatures, spans_by_text
+from slgan_mt.tagging.network import runs
 from slgan_mt.tagging.tagger import Tagger
 
 Scores = dict[str, dict[str, Any]]
 # Applies a function to a list of items, perhaps shared among ranks, and gives every result in order.
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
-_Decoded = tuple[Ints, Floats]  # a path, and its units' probabilities [units, temperatures]
+_View = tuple[str, bool]  # a test set's name, and whether its words are given
+_BATCH = 4096  # characters
 
 
 class TestSet(NamedTuple):
     task: str
     sentences: Sequence[Sentence]
+    labels: Collection[str] | None = None  # that its files label, if the model knows others too
+
+
+class Tagged(NamedTuple):
+    """For each sentence."""
+
+    spans: list[list[Span]]
+    probabilities: list[Floats]  # [spans, temperatures]
 
 
 class Outcome(NamedTuple):
     scores: Scores
-    predicted: dict[str, list[list[Span]]]
-    probabilities: dict[str, list[Floats]]  # for each sentence, [predicted spans, temperatures]
+    tagged: dict[str, Tagged]  # what each set's `f1` is of
+    calibrated: dict[str, Tagged]  # the same, but parts of speech are on the gold words
 
 
 def _alone(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -41,73 +51,82 @@ def _alone(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 class Evaluator:
     """Test sets, batched once and then scored as often as the weights change."""
 
-    def __init__(self, spec: ModelSpec, test_sets: Mapping[str, TestSet], device: torch.device) -> None:
-        self._spec, self.test_sets = spec, test_sets
-        # Parts of speech are scored twice. Entities are scored on the file's words, which only word units heed.
-        shown = {"ws": ("text",), "pos": ("text", "words"), "ner": ("words",)}
-        self._views = [
-            (name, View(sentences, spec.tasks[task], way))  # type: ignore[arg-type]
-            for name, (task, sentences) in test_sets.items()
-            for way in shown[spec.tasks[task].kind]
+    def __init__(self, spec: ModelSpec, test_sets: Mapping[str, TestSet], seen: TrainingText | None = None) -> None:
+        self._spec, self._seen = spec, seen or TrainingText({}, np.empty(0, np.uint64))
+        self.test_sets = {name: each._replace(sentences=list(each.sentences)) for name, each in test_sets.items()}
+        alike = defaultdict(list)  # sets with the same texts pass the encoder together
+        for name, test_set in self.test_sets.items():
+            alike[tuple(sentence.text for sentence in test_set.sentences)].append(name)
+        self._batches = [
+            (names, rows) for texts, names in alike.items() for rows in runs(np.array(list(map(len, texts))), _BATCH)
         ]
-        examples = build_examples([view for _, view in self._views], spec.unit, spec.tokenizer)
-        self._groups = by_token_budget(examples, token_budget(device))
-        self._batches = [pack(group, [view.tags for _, view in self._views]) for group in self._groups]
+        self._unseen = {}
+        for texts, names in alike.items():
+            self._unseen |= dict.fromkeys(names, ~np.isin(wording_hashes(texts), self._seen.wordings))
 
-    def run(self, tagger: Tagger, spread: Spread = _alone, temperatures: Sequence[float] = ()) -> Outcome:
-        decoded = spread(lambda batch: self._decode(tagger, batch, temperatures), self._batches)
+    def run(self, tagger: Tagger, spread: Spread = _alone, temperatures: Temperatures = ()) -> Outcome:
+        views: dict[_View, Tagged] = defaultdict(lambda: Tagged([], []))
+        for batch in spread(lambda batch: self._tag(tagger, *batch, temperatures), self._batches):
+            for view, tagged in batch.items():
+                views[view].spans.extend(tagged.spans)
+                views[view].probabilities.extend(tagged.probabilities)
         outcome = Outcome({}, {}, {})
-        for number, (name, view) in enumerate(self._views):
-            predicted, probabilities = self._spans(number, view, [views[number] for views in decoded])
-            known_words = self._spec.known_words.get(self.test_sets[name].task)
-            result = score(view.sentences, predicted, view.tags.kind, known_words)
-            if name in outcome.scores:
-                outcome.scores[name]["gold_words_f1"] = result["f1"]
-            else:
-                outcome.scores[name], outcome.predicted[name] = result, predicted
-                outcome.probabilities[name] = probabilities
+        for name, (task, sentences, _) in self.test_sets.items():
+            kind, unseen = self._spec.tasks[task].kind, self._unseen[name]
+            main, *second = (views[name, given] for given in self._ways(task))
+            result = outcome.scores[name] = score(sentences, main.spans, kind, self._seen.words.get(task))
+            if second:
+                result["gold_words_f1" if kind == "pos" else "raw_text_f1"] = score(sentences, second[0].spans, kind)[
+                    "f1"
+                ]
+            if unseen.any() and not unseen.all():
+                result["unseen_f1"] = score(
+                    list(compress(sentences, unseen)), list(compress(main.spans, unseen)), kind
+                )["f1"]
+            outcome.tagged[name], outcome.calibrated[name] = main, second[0] if kind == "pos" else main
         return outcome
 
     def fit_temperatures(self, tagger: Tagger, spread: Spread = _alone) -> dict[str, float]:
         """Each task's, from one pass. There must be one test set a task."""
         outcome = self.run(tagger, spread, TEMPERATURES)
         return {
-            task: best_temperature(*self.counted_spans(outcome, name)) for name, (task, _) in self.test_sets.items()
+            each.task: best_temperature(*self.counted_spans(outcome, name)) for name, each in self.test_sets.items()
         }
 
     def counted_spans(self, outcome: Outcome, name: str) -> tuple[Floats, Bools]:
         """Of the predicted spans that count: their probabilities [temperatures, spans], and whether each is right."""
-        task, sentences = self.test_sets[name]
+        task, sentences, _ = self.test_sets[name]
         probabilities, right = [], []
-        for sentence, spans, rows in zip(sentences, outcome.predicted[name], outcome.probabilities[name], strict=True):
+        for sentence, spans, rows in zip(sentences, *outcome.calibrated[name], strict=True):
             counted, gold = set(scorable(spans, sentence, self._spec.tasks[task].kind)), set(sentence.known)
             probabilities += [row for span, row in zip(spans, rows, strict=True) if span in counted]
             right += [span in gold for span in spans if span in counted]
         return np.array(probabilities).T, np.array(right, dtype=np.bool_)
 
-    @torch.inference_mode()
-    def _decode(self, tagger: Tagger, batch: Batch[Ints], temperatures: Sequence[float]) -> list[_Decoded]:
-        network, decoded = tagger.network, []
-        logits = network.logits(batch.pieces, np.diff(batch.windows.offsets))
-        for (name, _), view in zip(self._views, (view.map(network.place) for view in batch.tasks), strict=True):
-            task = self.test_sets[name].task
-            lattice = network.lattice(task, logits[task][view.rows], view.mask_ids[0], view.sentences)
-            path = lattice.best_path()
-            probabilities = torch.empty(len(path), len(temperatures), device=path.device)
-            for column, temperature in enumerate(temperatures):
-                probabilities[:, column] = lattice.probabilities(path, network.opens(task, path), temperature)
-            decoded.append((path, probabilities))
-        return [(path.cpu().numpy(), probabilities.cpu().numpy()) for path, probabilities in decoded]
+    def _ways(self, task: str) -> tuple[bool, ...]:
+        """Whether the words are given: for the main score, and then for a second one."""
+        kind = self._spec.tasks[task].kind
+        if kind == "ner" and self._spec.unit == "word":
+            return True, False
+        return (False, True) if kind == "pos" else (False,)
 
-    def _spans(self, number: int, view: View, decoded: list[_Decoded]) -> tuple[list[list[Span]], list[Floats]]:
-        predicted: list[list[Span]] = [[] for _ in range(len(view.sentences))]
-        chances: list[Floats] = [np.empty(0)] * len(predicted)
-        for group, batch, (path, probabilities) in zip(self._groups, self._batches, decoded, strict=True):
-            members = [example for example in group if number in example.targets]
-            offsets, lasts = batch.tasks[number].sentences.offsets, view.tags.extents(path)[1]
-            units, spans, probabilities = offsets.tolist(), lasts.searchsorted(offsets).tolist(), probabilities[lasts]
-            for index, example in enumerate(members):
-                sentence = example.targets[number].sentence
-                predicted[sentence] = view.tags.to_spans(example.units, path[units[index] : units[index + 1]])
-                chances[sentence] = probabilities[spans[index] : spans[index + 1]]
-        return predicted, chances
+    def _tag(self, tagger: Tagger, names: list[str], rows: slice, temperatures: Temperatures) -> dict[_View, Tagged]:
+        result: dict[_View, Tagged] = {}
+        memo: Memo = {}
+        for name in names:
+            task, sentences, labels = self.test_sets[name]
+            decoder = tagger.decoder.of_task(task)
+            for given in self._ways(task):
+                texts = list(map(self._with_gold_words, sentences[rows])) if given else sentences[rows]
+                document = decoder.document(texts, given)
+                layer = decoder.layer(task, decoder.paths(document, temperatures, memo))
+                if labels is not None:
+                    layer = layer.where(np.isin(layer.labels, list(labels)))
+                result[name, given] = Tagged(*spans_by_text(document, layer))
+        return result
+
+    def _with_gold_words(self, sentence: Sentence) -> Sentence:
+        if self._spec.unit == "word":
+            return sentence
+        words = sentence.known  # the file's tokens may be its characters
+        return sentence._replace(tokens=tuple(sorted([word[:2] for word in words] + gaps(sentence.text, words))))

@@ -7,7 +7,7 @@ from typing import Any
 from slgan_mt.data.sentence import Kind, Sentence, Span
 from slgan_mt.encoding.ragged import Floats
 from slgan_mt.evaluation.scoring import scorable
-from slgan_mt.tagging.page import Line, Mark
+from slgan_mt.tagging.page import Line, Mark, lines_of
 
 COMMONEST = 10
 
@@ -39,19 +39,19 @@ def drawn(
 ) -> Iterator[list[Line]]:
     """The gold and the predicted line of each sentence with a mistake."""
 
-    def line(name: str, text: str, spans: list[Span], scores: list[Any], wrong: set[Span]) -> Line:
+    def line(name: str, text: str, spans: list[Span], scores: list[Any], wrong: set[Span]) -> list[Line]:
         marks = [
             Mark(span.start, span.end, None if kind == "ws" else span.label, score, span in wrong)
             for span, score in zip(spans, scores, strict=True)
         ]
-        return Line(name, text, *(([], marks) if kind == "ner" else (marks, [])))
+        return lines_of(name, text, *(([], marks) if kind == "ner" else (marks, [])))
 
     for sentence, guesses, scores in zip(sentences, predicted, probabilities, strict=True):
         missed, wrong = _differences(sentence, guesses, kind)
         if missed or wrong:
             yield [
-                line("gold", sentence.text, sentence.known, [None] * len(sentence.known), missed),
-                line("predicted", sentence.text, guesses, scores.ravel().tolist(), wrong),
+                *line("gold", sentence.text, sentence.known, [None] * len(sentence.known), missed),
+                *line("predicted", sentence.text, guesses, scores.ravel().tolist(), wrong),
             ]
 
 

@@ -61,12 +61,12 @@ def vocabulary(sentences: Iterable[Sentence]) -> set[str]:
 def score_files(
     gold: Source, predicted: Source, train: Source | None = None, on_read: Callable[[Reader], None] = lambda _: None
 ) -> dict[str, Any]:
-    """Score two files that hold the same sentences, whatever their formats and their whitespace."""
+    """Score two files that hold the same text, whatever their formats, whitespace and sentence breaks."""
     readers = Reader(gold), Reader(predicted)
     answers, guesses = ([_squeezed(sentence) for sentence, _, _ in reader] for reader in readers)
     for reader in readers:
         on_read(reader)
-    _check_same_texts(answers, guesses, gold, predicted)
+    guesses = _recut(answers, guesses, gold, predicted)
     if all(sentence.spans is None for sentence in answers):
         raise InputError(f"{gold.path}: no sentence is labelled for {gold.kind}; check `kind` and `column`")
     known_words = None
@@ -107,19 +107,25 @@ def _same_words(answer: Sentence, guess: Sentence) -> bool:
     return [span[:2] for span in answer.spans] == [span[:2] for span in guesses]
 
 
-def _check_same_texts(answers: list[Sentence], guesses: list[Sentence], gold: Source, predicted: Source) -> None:
-    counts = ""
-    if len(answers) != len(guesses):
-        counts = f"; they have {len(answers)} and {len(guesses)} sentences"
-    for number, (answer, guess) in enumerate(zip(answers, guesses, strict=False), 1):
-        if answer.text != guess.text:
-            same = [ours == theirs for ours, theirs in zip_longest(answer.text, guess.text)].index(False)
-            shown = slice(max(same - EXCERPT, 0), same + EXCERPT)
-            raise InputError(
-                f"{gold.path} and {predicted.path} differ in sentence {number}, at character {same + 1} without "
-                f"whitespace: {answer.text[shown]!r} against {guess.text[shown]!r}{counts}"
-            )
-    if counts:
-        number = min(len(answers), len(guesses)) + 1
-        extra = max(answers, guesses, key=len)[number - 1].text[:EXCERPT]
-        raise InputError(f"{gold.path} and {predicted.path} differ from sentence {number}, {extra!r}{counts}")
+def _recut(answers: list[Sentence], guesses: list[Sentence], gold: Source, predicted: Source) -> list[Sentence]:
+    """The guesses, cut into the sentences of the answers. A span that crosses such a cut is wrong."""
+    if [each.text for each in answers] == [each.text for each in guesses]:
+        return guesses
+    starts = list(accumulate((len(each.text) for each in answers), initial=0))
+    ours, theirs = ("".join(each.text for each in sentences) for sentences in (answers, guesses))
+    if ours != theirs:
+        same = [left == right for left, right in zip_longest(ours, theirs)].index(False)
+        number = bisect_right(starts, same)
+        shown = slice(max(same - EXCERPT, starts[number - 1]), same + EXCERPT)
+        raise InputError(
+            f"{gold.path} and {predicted.path} differ in sentence {number}, "
+            f"at character {same - starts[number - 1] + 1} without whitespace: "
+            f"{ours[shown]!r} against {theirs[shown]!r}; "
+            f"they have {len(answers)} and {len(guesses)} sentences"
+        )
+    spans: list[list[Span]] = [[] for _ in answers]
+    for guess, shift in zip(guesses, accumulate((len(each.text) for each in guesses), initial=0), strict=False):
+        for start, end, label in guess.known:
+            number = bisect_right(starts, start + shift) - 1
+            spans[number].append(Span(start + shift - starts[number], end + shift - starts[number], label))
+    return [Sentence(answer.text, (), tuple(own)) for answer, own in zip(answers, spans, strict=True)]

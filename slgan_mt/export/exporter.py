@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from slgan_mt.storage.card import section
 from slgan_mt.storage.model_folder import check_destination, save_model
 from slgan_mt.storage.spec import ModelSpec, OnnxGraph, Weights
 from slgan_mt.tagging.tagger import Tagger
+from slgan_mt.tagging.torch_backend import TorchNetwork
 
 
 def export_model(
@@ -31,15 +33,14 @@ def export_model(
             "torch. BERT, RoBERTa, XLM-R and ELECTRA can be exported."
         )
     check_destination(folder, exported=True)
-    cpu = torch.device("cpu")
-    trained = Tagger(spec, weights, cpu, torch.float32)
+    trained = Tagger(spec, weights, "cpu", "fp32")
     sizes = EncoderSizes(**spec.encoder["packed"])
-    onnx = GraphWriter(weights, sizes, _mean_inputs(trained, sizes) if int8 else {}).model(len(spec.tasks))
+    onnx = GraphWriter(weights, sizes, _mean_inputs(trained, sizes) if int8 else {}).model(len(spec.heads))
     graph = OnnxGraph("int8" if int8 else "fp32", onnx)
     crfs = {name: weight for name, weight in weights.items() if ".crf." in name}
-    exported = Tagger(replace(spec, graph=graph), crfs, cpu, torch.float32)
+    exported = Tagger(replace(spec, graph=graph), crfs)
 
-    evaluation = Evaluator(spec, dev, cpu)
+    evaluation = Evaluator(spec, dev)
     before, after = (evaluation.run(tagger).scores for tagger in (trained, exported))
     pairs = {name: (before[name]["f1"], after[name]["f1"]) for name in dev}
     rows = [(name, f"{100 * old:.2f}", f"{100 * new:.2f}") for name, (old, new) in pairs.items()]
@@ -55,7 +56,7 @@ def _mean_inputs(tagger: Tagger, sizes: EncoderSizes) -> dict[str, Tensor]:
     means: dict[str, Tensor] = {}
     hooks = [
         module.register_forward_pre_hook(lambda _, inputs, name=name: means.update({name: inputs[0].mean(0)}))
-        for name, module in tagger.network.generator.named_modules()
+        for name, module in cast(TorchNetwork, tagger.network).generator.named_modules()
         if isinstance(module, nn.Linear) and name.startswith("encoder.layers")
     ]
     pieces, windows, rows = tagger.spec.tokenizer(split_units("." * 400, "char"), np.arange(0, 401, 40))

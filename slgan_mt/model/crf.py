@@ -13,9 +13,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from slgan_mt.encoding.batch import Sequences
-from slgan_mt.model import crf_packed, hardware
-
-IMPOSSIBLE = -1e4  # finite, because -inf turns into NaN under subtraction
+from slgan_mt.model import crf_cpu, hardware
 
 
 def log_partition(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> Tensor:
@@ -26,12 +24,6 @@ def log_partition(emissions: Tensor, transitions: Tensor, sequences: Sequences[T
 @torch.no_grad()
 def best_path(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> Tensor:
     return _backend(emissions).best_path(emissions, transitions, sequences)
-
-
-@torch.no_grad()
-def marginals(emissions: Tensor, transitions: Tensor, sequences: Sequences[Tensor]) -> Tensor:
-    (incoming, outgoing), _ = _backend(emissions).messages(emissions[None], transitions, sequences)
-    return (incoming + emissions + outgoing)[0].softmax(-1).float()
 
 
 @torch.no_grad()
@@ -82,7 +74,7 @@ def _backend(emissions: Tensor) -> ModuleType:
         from slgan_mt.model.kernels import crf
 
         return crf
-    return crf_packed
+    return crf_cpu
 
 
 class _LogPartition(torch.autograd.Function):

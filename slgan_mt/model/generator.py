@@ -7,6 +7,7 @@ import torch
 import torchcrf
 from torch import Tensor, nn
 
+from slgan_mt.decoding.crf import IMPOSSIBLE
 from slgan_mt.encoding.batch import TaskBatch
 from slgan_mt.encoding.tags import TagSet
 from slgan_mt.model import crf
@@ -48,11 +49,11 @@ class TagHead(nn.Module):
         return self.output(self.hidden(features).relu()).float()
 
     def emissions(self, logits: Tensor, mask_ids: Tensor) -> Tensor:
-        return logits.add(self.forbidden[mask_ids], alpha=crf.IMPOSSIBLE)
+        return logits.add(self.forbidden[mask_ids], alpha=IMPOSSIBLE)
 
     def transitions(self) -> Tensor:
         learned = torch.vstack([self.crf.transitions, self.crf.start_transitions, self.crf.end_transitions])
-        return learned.float().masked_fill(self.illegal, crf.IMPOSSIBLE)
+        return learned.float().masked_fill(self.illegal, IMPOSSIBLE)
 
 
 class Generator(nn.Module):

@@ -1,14 +1,19 @@
 """Load a Hugging Face checkpoint as an encoder and a tokenizer."""
 
+from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
+from slgan_mt.data.sentence import HUB, Unit
 from slgan_mt.encoding.pieces import PieceTokenizer
 from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import Encoder, EncoderSizes, PackedEncoder, PaddedEncoder, padded_settings
+from slgan_mt.storage.files import lfs_pointer
 
 _PACKABLE = ("bert", "roberta", "xlm-roberta", "electra")
 _LAYER_PARTS = {
@@ -22,14 +27,20 @@ _LAYER_PARTS = {
 
 
 class Pretrained:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, canonical: bool = True) -> None:
         logging.set_verbosity_error()  # the unused language-model head is no news
         logging.disable_progress_bar()
-        self.name = name
+        self.name, self._canonical = name, canonical
+        # A mistyped path must not be sent to the hub as a name.
+        if not name.startswith(HUB) and not Path(name).is_dir() and "/" in name and Path(name).parent.is_dir():
+            raise InputError(
+                f"Cannot load the encoder {name}: there is no such folder. For one on the hub, write {HUB}{name}."
+            )
         self.config = self._load(AutoConfig)
+        self.depth: int = self.config.num_hidden_layers
         self._weights: dict[str, torch.Tensor] = {}
 
-    def tokenizer(self, window: int | None) -> PieceTokenizer:
+    def tokenizer(self, window: int | None, unit: Unit = "char") -> PieceTokenizer:
         tokenizer = self._load(AutoTokenizer)
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError(f"The encoder {self.name} has no fast tokenizer (tokenizer.json). Choose one that has.")
@@ -38,19 +49,17 @@ class Pretrained:
         limit = min(getattr(self.config, "max_position_embeddings", 512) - self._skipped, tokenizer.model_max_length)
         if window and window > limit:
             raise InputError(f"window={window} is out of range for {self.name}. The nearest valid value is {limit}.")
-        return PieceTokenizer(tokenizer.backend_tokenizer, tokenizer.unk_token_id or 0, window or min(limit, 512))
+        return PieceTokenizer(
+            tokenizer.backend_tokenizer, tokenizer.unk_token_id or 0, window or min(limit, 512), unit, self._canonical
+        )
 
     def encoder(self, dropout: float, layers: int | None = None) -> Encoder:
         """A fresh copy of the encoder, or of its first `layers` layers."""
-        config, depth = self.config, self.config.num_hidden_layers
-        if layers and layers > depth:
-            raise InputError(
-                f"gan.layers={layers} is out of range for {self.name}. The nearest valid value is {depth}."
-            )
+        config = self.config
         absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
         causal = getattr(config, "is_decoder", False)
         if config.model_type in _PACKABLE and config.hidden_act == "gelu" and absolute and not causal:
-            return self._packed(dropout, layers or depth)
+            return self._packed(dropout, layers or self.depth)
         return PaddedEncoder(self._model(**padded_settings(config, dropout, layers)).train())
 
     @property
@@ -101,8 +110,16 @@ class Pretrained:
 
     def _load(self, loader: Any, **options: Any) -> Any:
         try:
-            return loader.from_pretrained(self.name, trust_remote_code=False, **options)
+            return loader.from_pretrained(self.name.removeprefix(HUB), trust_remote_code=False, **options)
+        except (EOFError, RuntimeError, SafetensorError, UnpicklingError) as error:
+            cause = (
+                lfs_pointer(Path(self.name))
+                or f"its weights are damaged or incomplete ({str(error)[:200]}). Fetch it again."
+            )
+            raise InputError(f"Cannot load the encoder {self.name}: {cause}") from None
         except (ImportError, OSError, ValueError) as error:
+            if cause := lfs_pointer(Path(self.name)):
+                raise InputError(f"Cannot load the encoder {self.name}: {cause}") from None
             raise InputError(
                 f"Cannot load the encoder {self.name}. Check its name and the network, or fetch it elsewhere and set "
                 f"encoder to that folder; a model trained here goes in start_from. {' '.join(str(error).split())}"

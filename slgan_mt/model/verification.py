@@ -15,7 +15,7 @@ from torch.nn.functional import one_hot
 from slgan_mt import report
 from slgan_mt.encoding.batch import Sequences
 from slgan_mt.encoding.ragged import offsets_of
-from slgan_mt.model import crf_packed, hardware
+from slgan_mt.model import crf_cpu, hardware
 from slgan_mt.model.encoder import EncoderSizes, Layer, PackedEncoder
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.ops import attend
@@ -125,7 +125,7 @@ def crf_check(tags: int, device: torch.device, seed: int = 0) -> Comparison:
     shapes = (2, sum(LENGTHS), tags), (tags + 2, tags), (2, len(LENGTHS))
     emissions, transitions, weights = (torch.randn(shape, generator=random).to(device) for shape in shapes)
     results = []
-    for backend in (crf, crf_packed):
+    for backend in (crf, crf_cpu):
         messages, totals = backend.messages(emissions, transitions, sequences)
         found = {"log-partition": totals, "table of marginals": (messages.sum(0) + emissions).softmax(-1).float()}
         found["best path"] = one_hot(backend.best_path(emissions[0], transitions, sequences), tags).float()

@@ -1,6 +1,4 @@
 # A small English sample, model-written and model-labelled. It shows that a run works.
-encoder: google-bert/bert-base-cased
-unit: word
 tasks:
   pos: {kind: pos, train: english/train.conll, dev: english/dev.conll, test: english/test.conll}
   ner: {kind: ner, train: english/train.conll, dev: english/dev.conll, test: english/test.conll}

@@ -9,6 +9,7 @@ from slgan_mt.config import RunConfig
 from slgan_mt.corpus.tasks import load_tasks
 from slgan_mt.encoding.ragged import Ints
 from slgan_mt.evaluation.scoring import score
+from slgan_mt.storage.training_text import TrainingText
 
 _FILE = "tallies.npz"  # its name in sweep format 1
 Column = tuple[str, str, str]  # the set's name, its split and the measure
@@ -21,11 +22,12 @@ def write_counts(run: RunConfig) -> None:
     tagger, tasks = Tagger.from_pretrained(run.output, precision=run.train.precision), load_tasks(run)[0]
     sets = {f"{name} dev": TestSet(name, task.dev) for name, task in tasks.items()}
     sets |= {f"{key} test": TestSet(name, each) for name, task in tasks.items() for key, each in task.tests.items()}
-    predicted = Evaluator(tagger.spec, sets, tagger.device).run(tagger).predicted
+    predicted = Evaluator(tagger.spec, sets).run(tagger).tagged
+    known_words = TrainingText.of_model(Path(run.output, "model")).words
     by_sentence: dict[str, list[tuple[int, int, int]]] = {}
-    for key, (task, sentences) in sets.items():
-        kind, known = run.tasks[task].kind, tagger.spec.known_words.get(task)
-        for sentence, guesses in zip(sentences, predicted[key], strict=True):
+    for key, (task, sentences, _) in sets.items():
+        kind, known = run.tasks[task].kind, known_words.get(task)
+        for sentence, guesses in zip(sentences, predicted[key].spans, strict=True):
             counts, mark = score([sentence], [guesses], kind, known), xxh32_intdigest(sentence.text.encode())
             row = mark, 2 * counts["correct"], counts["gold"] + counts["predicted"]
             by_sentence.setdefault(f"{key} F1", []).append(row)

@@ -8,7 +8,8 @@ from typing import Any
 
 from slgan_mt import report
 from slgan_mt.config import RunConfig, changed, flat_settings
-from slgan_mt.corpus.tasks import load_tasks
+from slgan_mt.corpus.checks import piece_warnings
+from slgan_mt.corpus.tasks import load_tasks, splits_of
 from slgan_mt.errors import InputError
 
 Settings = dict[str, Any]  # values by dotted name
@@ -52,5 +53,6 @@ def check_inputs(runs: Iterable[RunConfig]) -> None:
         tasks, warnings = load_tasks(run)
         from slgan_mt.training.assembly import assemble  # late, so that a bad file is reported without the wait
 
-        notes += warnings + assemble(run, tasks).examples.notes
+        _, spec, examples, _ = assemble(run, tasks)
+        notes += warnings + piece_warnings(splits_of(tasks), spec.tokenizer) + examples.notes
     report.warn(dict.fromkeys(notes))

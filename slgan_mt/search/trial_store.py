@@ -6,14 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from slgan_mt.config import RunConfig, as_yaml, changed, without_tests
+from omegaconf import OmegaConf
+
+from slgan_mt.config import RunConfig, as_yaml, changed, flat_settings, without_tests
 from slgan_mt.errors import InputError
 from slgan_mt.search.settings import Settings, arguments
 from slgan_mt.storage.files import lock, remove, replacing
+from slgan_mt.storage.training_text import FILE as TRAINING_TEXT
 from slgan_mt.table_formats import as_csv
-from slgan_mt.training.folder import DISCRIMINATOR, RunFolder
+from slgan_mt.training.folder import DISCRIMINATOR, RunFolder, saved_settings
 
 FORMAT_VERSION = 1
 Status = Literal["unfinished", "finished", "stopped", "failed"]
@@ -65,9 +68,19 @@ class TrialStore:
             self._overwriting = False
             self.save()
 
+    def saved_settings(self) -> dict[str, Any]:
+        """What the trials so far have in common, which takes the place of defaults that may have changed since."""
+        with suppress(KeyError, OSError, StopIteration, TypeError, ValueError):
+            trials = json.loads(self.file.read_bytes())["trials"]
+            saved = next(filter(None, (saved_settings(self.base, self.runs / trial["name"]) for trial in trials)))
+            varied = {"train.keep_checkpoints", *(key for trial in trials for key in trial["settings"])}
+            common = {key: value for key, value in flat_settings(saved) if key not in varied}
+            return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist(arguments(common))))
+        return {}
+
     def begin(self) -> None:
         """Call once the inputs have been checked. This is where `overwrite` discards."""
-        for path in self._entries if self._discards else ():
+        for path in (*self._entries, self.path / TRAINING_TEXT) if self._discards else ():
             remove(path)
         self.save()
 
@@ -104,10 +117,14 @@ class TrialStore:
             if (model := self.runs / best.name / "model").exists():
                 shutil.rmtree(self.model, ignore_errors=True)
                 model.rename(self.model)
+            if (hashes := self.runs / best.name / TRAINING_TEXT).exists():
+                hashes.replace(self.path / TRAINING_TEXT)
             with replacing(self.best_settings) as file:
                 file.write(as_yaml(self._changed(best, self.path / f"best-{best.name}")))
         for trial in self.trials:
-            for weights in ("checkpoints", "model", DISCRIMINATOR) if trial.status != "unfinished" else ():
+            for weights in (
+                ("checkpoints", "model", DISCRIMINATOR, TRAINING_TEXT) if trial.status != "unfinished" else ()
+            ):
                 remove(self.runs / trial.name / weights)
         with replacing(self.table) as file:
             file.write(as_csv([trial.row() for trial in self.trials]))

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from slgan_mt.config import RunConfig, flat_settings
+from slgan_mt.report import SCORE_NAMES, printable
 from slgan_mt.storage.spec import BARE_CARD, ModelSpec
 
 _USAGE = """
@@ -18,33 +17,39 @@ Tagger.from_pretrained(FOLDER_OR_HUB_NAME)(TEXT)
 
 A span's `score` is its probability under its task's CRF, at the temperature below, which was fitted on dev.
 """
-_SCORES = {"precision": "P", "recall": "R", "f1": "F1", "r_oov": "R_oov", "gold_words_f1": "F1 on gold words"}
 
 
-def model_card(config: RunConfig, spec: ModelSpec, metrics: Mapping[str, Any], trained: Mapping[str, int]) -> str:
-    """`trained` counts each task's training sentences."""
+def model_card(
+    settings: Mapping[str, Any], spec: ModelSpec, metrics: Mapping[str, Any], trained: Mapping[str, int]
+) -> str:
+    """`settings` are the run's by dotted name, and `trained` counts each task's training sentences."""
     tasks = [
-        (name, tags.kind, trained[name], f"{spec.temperatures.get(name, 1):.2f}", " ".join(tags.labels))
+        (name, tags.kind, trained.get(name, 0), f"{spec.temperature(name):.2f}", " ".join(spec.labels(name)))
         for name, tags in spec.tasks.items()
     ]
+    names = {
+        key: name
+        for key, name in SCORE_NAMES.items()
+        if any(key in each for split in ("dev", "test") for each in metrics[split].values())
+    }
     scores = [
-        (split, name, *(f"{100 * each[key]:.2f}" if key in each else "" for key in _SCORES), each["gold"])
+        (split, name, *(f"{100 * each[key]:.2f}" if key in each else "" for key in names), each["gold"])
         for split in ("dev", "test")
         for name, each in metrics[split].items()
     ]
-    settings = [
+    rows = [
         (key, _without_folders(value))
-        for key, value in flat_settings(asdict(config))
-        if value is not None and key not in ("output", "overwrite", "encoder" if config.start_from else "")
+        for key, value in settings.items()
+        if value not in (None, []) and key not in ("output", "overwrite", "encoder" if settings["start_from"] else "")
     ]
     return "".join(
         [
             BARE_CARD,
             _USAGE,
             section("Tasks", ("Task", "Kind", "Training sentences", "Temperature", "Labels"), tasks),
-            section(f"Scores at epoch {metrics['best_epoch']}", ("Set", "Task", *_SCORES.values(), "Spans"), scores),
-            section("Data", ("Setting", "Value"), [row for row in settings if row[0].startswith("tasks.")]),
-            section("Settings", ("Setting", "Value"), [row for row in settings if not row[0].startswith("tasks.")]),
+            section(f"Scores at epoch {metrics['best_epoch']}", ("Set", "Task", *names.values(), "Spans"), scores),
+            section("Data", ("Setting", "Value"), [row for row in rows if row[0].startswith("tasks.")]),
+            section("Settings", ("Setting", "Value"), [row for row in rows if not row[0].startswith("tasks.")]),
         ]
     )
 
@@ -57,7 +62,7 @@ def section(title: str, headings: Iterable[str], rows: Iterable[Iterable[object]
 
 def _plain(cell: object) -> str:
     """Labels and names are the user's text, and stay text in Markdown."""
-    return re.sub(r"[\\`*\[\]<>|&~$:@]|\b_+|_+\b|(?<=www)\.", _escaped, " ".join(str(cell).split()))
+    return re.sub(r"[\\`*\[\]<>|&~$:@]|\b_+|_+\b|(?<=www)\.", _escaped, printable(" ".join(str(cell).split())))
 
 
 def _escaped(match: re.Match[str]) -> str:

@@ -1,13 +1,15 @@
-"""Files that appear whole or not at all, and locks."""
+"""Files that appear whole or not at all, their checksums, and locks."""
 
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from hashlib import file_digest
 from pathlib import Path
 from typing import IO
 
 from filelock import FileLock, Timeout
+from xxhash import xxh3_128
 
 from slgan_mt.data.readers.lines import BINARY, COMPRESSIONS, plain_suffix
 from slgan_mt.errors import InputError
@@ -56,6 +58,19 @@ def lock(path: Path, refusal: str | None = None) -> Iterator[None]:
         raise InputError(refusal) from None
     with proxy:
         yield
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, xxh3_128).hexdigest()
+
+
+def lfs_pointer(folder: Path) -> str:
+    """What to do if a file of the folder was cloned without its contents; else nothing."""
+    for path in sorted(folder.glob("*")):
+        if path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(b"version https://git-lfs"):
+            return f"{path.name} is a Git LFS pointer, and not the file itself. Run `git lfs pull` in its folder."
+    return ""
 
 
 def flush(*paths: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from slgan_mt.errors import InputError
 
 PREFIX = "hf:"
-_NAME = re.compile(r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(?:@(?P<revision>\S+))?", re.ASCII)
+_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\S+))?", re.ASCII)
 
 
 def is_named(model: str | Path) -> bool:
@@ -15,20 +15,21 @@ def is_named(model: str | Path) -> bool:
 
 
 def locate(model: str | Path, files: Sequence[str]) -> Path:
-    """The folder of `model`. Plain OWNER/NAME is asked of the hub only where no folder is called OWNER."""
+    """The folder of `model`. Only a name with the prefix is asked of the hub, so a mistyped path is sent nowhere."""
     folder, name = Path(model).expanduser(), _parse(model)
-    if not is_named(model) and folder.is_dir():
-        return folder
-    if not name or not (is_named(model) or (isinstance(model, str) and not Path(name["owner"]).exists())):
-        raise InputError(f"Cannot load the model {model}: there is no such folder.")
+    if not is_named(model):
+        if folder.is_dir():
+            return folder
+        advice = f" For a model on the hub, write {PREFIX}{model}." * bool(name)
+        raise InputError(f"Cannot load the model {model}: there is no such folder.{advice}")
+    if not name:
+        raise InputError(f"Cannot load the model {model}: write {PREFIX}OWNER/NAME.")
     from huggingface_hub import snapshot_download
 
     try:
         return Path(snapshot_download(name["repository"], revision=name["revision"], allow_patterns=list(files)))
     except Exception as error:  # its HTTP client's errors have no common base with its own
-        raise InputError(
-            f"Cannot load the model {model}: there is no such folder, and the hub did not give it ({_brief(error)})."
-        ) from None
+        raise InputError(f"Cannot load the model {model}: the hub did not give it ({_brief(error)}).") from None
 
 
 def upload(folder: Path, model: str | Path, private: bool) -> None:

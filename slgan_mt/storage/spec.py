@@ -1,36 +1,22 @@
 """All that a model is, apart from its weights."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
-from hashlib import blake2b
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from slgan_mt.data.sentence import Unit
 from slgan_mt.encoding.pieces import PieceTokenizer
 from slgan_mt.encoding.tags import TagSet
+from slgan_mt.encoding.word_splitter import WordSplitter
 from slgan_mt.errors import InputError
 
 CARD_MARK = "library_name: slgan-mt"
 BARE_CARD = f"---\n{CARD_MARK}\npipeline_tag: token-classification\n---\n\n# An slgan-mt tagger\n"
-Weights = dict[str, Any]  # tensors by name
-
-
-class KnownWords:
-    """A segmentation task's training words, for R_oov. Only hashes are kept, so a shared model lists no one's name."""
-
-    def __init__(self, hashes: Iterable[int]) -> None:
-        self.hashes = frozenset(hashes)
-
-    @staticmethod
-    @lru_cache(maxsize=2**17)
-    def hash(word: str) -> int:
-        return int.from_bytes(blake2b(word.encode(), digest_size=8).digest(), "little", signed=True)
-
-    def __contains__(self, word: object) -> bool:
-        return self.hash(word) in self.hashes
+LEVEL = "#"  # the heads of a task whose entities nest are TASK, TASK#2 and so on
+Weights = dict[str, Any]  # tensors or arrays, by name
 
 
 class OnnxGraph(NamedTuple):
@@ -51,14 +37,38 @@ class ModelSpec:
     encoder: dict[str, Any]
     tokenizer: PieceTokenizer
     unit: Unit
-    tasks: dict[str, TagSet]
-    known_words: dict[str, KnownWords]
+    heads: dict[str, TagSet]
     reading: dict[str, dict[str, Any]]  # per task, the options that its files were read with
-    temperatures: dict[str, float] = field(default_factory=dict)  # per task; 1 where there is none
+    context: int = 0  # units of neighbouring sentences that are decoded together, as they were trained
+    word_splitter: WordSplitter = field(default_factory=lambda: WordSplitter({}))
+    conllu_columns: dict[str, str] = field(default_factory=dict)  # per task that was read from one
+    temperatures: dict[str, float] = field(default_factory=dict)  # per task
     card: str = BARE_CARD
     graph: OnnxGraph | None = None
+
+    @property
+    def tasks(self) -> dict[str, TagSet]:
+        """Each with the tags of its first head."""
+        return {name: tags for name, tags in self.heads.items() if LEVEL not in name}
+
+    @property
+    def spaces_in_words(self) -> bool:
+        return any(tags.spaces_in_words for tags in self.heads.values())
 
     def tags(self, task: str) -> TagSet:
         if task not in self.tasks:
             raise InputError(f"The model has no task {task!r}. Its tasks are {', '.join(self.tasks)}.")
-        return self.tasks[task]
+        return self.heads[task]
+
+    def heads_of(self, task: str) -> list[str]:
+        return [head for head in self.heads if head.partition(LEVEL)[0] == task]
+
+    def labels(self, task: str) -> list[str]:
+        return sorted({label for head in self.heads_of(task) for label in self.heads[head].labels})
+
+    def temperature(self, head: str) -> float:
+        return self.temperatures.get(head.partition(LEVEL)[0], 1.0)
+
+
+def as_array(weight: Any) -> np.ndarray:
+    return weight if isinstance(weight, np.ndarray) else weight.numpy(force=True)

@@ -1,111 +1,141 @@
-"""The files of `slgan predict`: texts in a line at a time, and results out a record at a time."""
+"""What `slgan predict` writes, a result at a time."""
 
-import json
-import lzma
-import os
 import re
-import sys
-import zlib
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, Literal
 
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
-from slgan_mt.data.readers import Reader
-from slgan_mt.data.readers.corpus import error_at
-from slgan_mt.data.readers.lines import COMPRESSIONS, ENCODING_HINT, plain_suffix
-from slgan_mt.data.sentence import UNKNOWN, Kind, Sentence, Source, Span, Unit, gaps
-from slgan_mt.data.token_table import VISIBLE
+from slgan_mt.data.conllu_writer import UNIVERSAL_POS, Annotation, filled_in, new_sentence
+from slgan_mt.data.readers.lines import plain_suffix
+from slgan_mt.data.sentence import UNKNOWN, WORD, Kind, Span, levels
 from slgan_mt.data.writers import LEFT_RAW_IN_JSON, Labelled, json_line, write
-from slgan_mt.encoding.units import split_units
 from slgan_mt.errors import InputError
-from slgan_mt.tagging.decoder import Result
-from slgan_mt.tagging.tagger import Tagger, Text
+from slgan_mt.storage.spec import LEVEL
+from slgan_mt.tagging.inputs import Input
+from slgan_mt.tagging.results import Result
+from slgan_mt.tagging.tagger import Tagger
 
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_NEEDS_ESCAPES = re.compile(f"{LEFT_RAW_IN_JSON.pattern}|[\ud800-\udfff]")
-_UNREADABLE = OSError, EOFError, lzma.LZMAError, zlib.error
-
-
-def read_texts(path: Path | None, encoding: str, given: bool, unit: Unit) -> Iterator[Text]:
-    """Raw texts or, with `given`, texts with their words. A CoNLL file gives its sentences."""
-    if path and plain_suffix(path) in (".conll", ".conllu"):
-        for (text, tokens, words), _, _ in Reader(Source(path, "ws", unit, encoding=encoding)):
-            tokens = tuple(word[:2] for word in words) if words and not gaps(text, words) else tokens
-            yield Sentence(text, tokens, None) if given else text
-    else:
-        for text in _lines(path, encoding):
-            yield Sentence(text, tuple(word.span() for word in VISIBLE.finditer(text)), None) if given else text
+Output = Literal["jsonl", "conllu", "conll", "text", "html", "label_studio", "doccano"]
+Layers = dict[str, list[Span]]  # by task, and for the words ""
+_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
 
-def format_of(output: Path | None) -> str:
-    name = plain_suffix(output or Path()).lstrip(".")
-    return name if name in ("conllu", "conll", "html") else "jsonl"
+def format_of(output: Path | None) -> Output:
+    suffixes: dict[str, Output] = {".conllu": "conllu", ".conll": "conll", ".html": "html"}
+    return suffixes.get(plain_suffix(output or Path()), "jsonl")
 
 
-def written(results: Iterable[Result], to: str, tagger: Tagger, given: bool) -> Iterator[str]:
+def written(tagged: Iterable[tuple[Input, Result]], to: Output, tagger: Tagger, given: bool) -> Iterator[str]:
+    """An input that failed keeps its place in the formats that have a line for each text."""
     if to == "jsonl":
-        return map(_json_line, results)
-    if to == "html":
-        from slgan_mt.tagging.page import Line, Mark, page
-
-        def marks(spans: list[Result], key: str) -> list[Mark]:
-            return [Mark(span["start"], span["end"], span[key], span["score"]) for span in spans]
-
-        lines = (
-            Line("", each["text"], marks(each["words"], "pos"), marks(each["entities"], "label")) for each in results
-        )
-        return page("Tagged text", ([line] for line in lines), [f"Tasks: {', '.join(tagger.tasks.values())}"])
+        return (json_line(each.fields) if each.failed else _json_line(each, result) for each, result in tagged)
     kinds: set[Kind] = {*tagger.tasks}
-    if to == "text" and kinds == {"ner"} and not given:
-        raise InputError("The model finds no words, only entities. Choose jsonl, conllu, conll or html.")
-    records = (_labelled(result, tagger.spec.unit == "word") for result in results)
     if to == "text":
-        return write(records, "segmented", kinds)
-    # Both formats end a sentence with a blank line, so a text with no word has no place in them.
-    return write((each for each in records if each.text.strip()), "conllu" if to == "conllu" else "conll", kinds)
+        if kinds == {"ner"} and not given and tagger.spec.unit != "word":
+            raise InputError("The model finds no words, only entities. Choose jsonl, conllu, conll or html.")
+        return write(
+            (Labelled(each["text"], _spans(each["words"], "pos"), ()) for _, each in tagged), "segmented", kinds
+        )
+    tagged = (pair for pair in tagged if not pair[0].failed)
+    if to == "html":
+        from slgan_mt.tagging.page import result_page
 
-
-def _lines(path: Path | None, encoding: str) -> Iterator[str]:
-    """From a file or standard input. Unlike a labelled file's, a line may be of any length and hold any character."""
-    name, source = (path, path) if path else (Path("<stdin>"), os.dup(sys.stdin.fileno()))
-    is_json, opener = plain_suffix(name) == ".jsonl", COMPRESSIONS.get(name.suffix.lower(), open)
-    try:
-        with opener(source, "rt", encoding=encoding, errors="surrogateescape") as file:
-            for number, line in enumerate(file, 1):
-                if _UNDECODED.search(line):
-                    raise error_at(name, number, f"not {encoding} text; {ENCODING_HINT}")
-                line = line.removesuffix("\n").removeprefix("\ufeff" * (number == 1))
-                if not is_json:
-                    yield line
-                elif line.strip():
-                    yield _text_field(line, name, number)
-    except (LookupError, UnicodeError) as error:
-        raise InputError(f"{name}: not read as {encoding} ({error}); {ENCODING_HINT}") from None
-    except _UNREADABLE as error:
-        raise InputError(f"{name}: cannot be read ({error}); check the path and the file") from None
-
-
-def _json_line(result: Result) -> str:
-    """Beside a GPU, the standard library's writer would be most of the host's work."""
-    return json_line(result) if _NEEDS_ESCAPES.search(result["text"]) else to_json(result).decode() + "\n"
-
-
-def _text_field(line: str, path: Path, number: int) -> str:
-    try:
-        row = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise error_at(path, number, f"not JSON ({error})") from None
-    if not isinstance(row, dict) or not isinstance(row.get("text"), str):
-        raise error_at(path, number, 'no string under "text"')
-    return row["text"]
-
-
-def _labelled(result: Result, word_units: bool) -> Labelled:
-    words = [Span(word["start"], word["end"], word["pos"] or UNKNOWN) for word in result["words"]]
-    if word_units and not words:
-        _, starts, ends = split_units(result["text"], "word")
-        words = [Span(start, end, UNKNOWN) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    return Labelled(
-        result["text"], words, [Span(each["start"], each["end"], each["label"]) for each in result["entities"]]
+        return result_page((result for _, result in tagged), [f"Tasks: {', '.join(tagger.tasks.values())}"])
+    if to == "conllu":
+        return _conllu(tagged, tagger)
+    if to == "conll":
+        sentences = (sentence for pair in tagged for sentence in _sentences(*pair, tagger))
+        ner = tagger.tasks.get("ner", "#")
+        records = (Labelled(text, layers[""], (levels(layers.get(ner, ())) or [[]])[0]) for text, layers in sentences)
+        return write(records, "conll", kinds)
+    texts = (
+        Labelled(each["text"], _spans(each["words"], "pos"), _spans(each["entities"], "label")) for _, each in tagged
     )
+    return write(texts, to, kinds & {"ner"} or kinds)
+
+
+def _json_line(source: Input, result: Result) -> str:
+    """Beside a GPU, the standard library's writer would be most of the host's work."""
+    if source.is_sentence and (sentences := result["sentences"]):
+        result["sentences"] = [{"start": sentences[0]["start"], "end": sentences[-1]["end"]}]
+    row = source.fields | result
+    try:
+        line = to_json(row).decode()
+    except (PydanticSerializationError, UnicodeError):  # half of a surrogate pair
+        return json_line(row)
+    return json_line(row) if LEFT_RAW_IN_JSON.search(line) else line + "\n"
+
+
+def _conllu(tagged: Iterable[tuple[Input, Result]], tagger: Tagger) -> Iterator[str]:
+    columns, number = _columns(tagger), 0
+    for source, result in tagged:
+        for text, layers in _sentences(source, result, tagger):
+            annotations = list(_annotations(layers, columns, tagger))
+            if source.conllu:
+                yield filled_in(*source.conllu, text, layers[""], annotations)
+            else:
+                yield new_sentence(number := number + 1, text, layers[""], annotations)
+
+
+def _columns(tagger: Tagger) -> dict[str, str]:
+    """A task writes to the column that it was read from. One that has none free writes to MISC."""
+    spec, columns = tagger.spec, {}
+    for task in (*tagger.tasks.values(), *tagger.decoder.others):
+        tags = spec.tasks[task]
+        usual = "misc" if tags.kind != "pos" else "upos" if UNIVERSAL_POS.issuperset(tags.labels) else "xpos"
+        column = spec.conllu_columns.get(task, usual)
+        if task != tagger.tasks.get("ws"):
+            columns[task] = "misc" if column in columns.values() else column
+    return columns
+
+
+def _annotations(layers: Layers, columns: Mapping[str, str], tagger: Tagger) -> Iterator[Annotation]:
+    for task, column in columns.items():
+        kind, key = tagger.spec.tasks[task].kind, "NER" if task == tagger.tasks.get("ner") else task
+        outer, *inner = levels(layers[task]) or [[]]
+        yield Annotation(key, kind, outer, column)
+        for level, spans in enumerate(inner, 2):
+            yield Annotation(f"{key}{LEVEL}{level}", kind, spans)
+
+
+def _sentences(source: Input, result: Result, tagger: Tagger) -> Iterator[tuple[str, Layers]]:
+    """Each sentence's text with its spans. A line of these formats has single spaces, and no other whitespace."""
+    layers = {task: _spans(spans, "label", WORD) for task, spans in result.get("layers", {}).items()}
+    layers[""] = layers[tagger.tasks.get("pos", "")] = _spans(result["words"], "pos")
+    layers[tagger.tasks.get("ner", "#")] = _spans(result["entities"], "label")
+    extents = [(each["start"], each["end"]) for each in result["sentences"]]
+    for start, end in [(extents[0][0], extents[-1][1])] if source.is_sentence and extents else extents:
+        text, moved = _single_spaced(result["text"][start:end])
+        own = {
+            task: spans[bisect_left(spans, start, key=_start) : bisect_left(spans, end, key=_start)]
+            for task, spans in layers.items()
+        }
+        yield (
+            text,
+            {
+                task: [Span(moved[each.start - start], moved[each.end - start], each.label) for each in spans]
+                for task, spans in own.items()
+            },
+        )
+
+
+def _single_spaced(text: str) -> tuple[str, Sequence[int]]:
+    """The text as one line, and where each of its offsets has moved."""
+    text = _UNWRITABLE.sub("\ufffd", text)
+    if (line := re.sub(r"\s+", " ", text)) == text:
+        return text, range(len(text) + 1)
+    moved = [0]
+    for before, character in zip("x" + text, text, strict=False):
+        moved.append(moved[-1] + (not (before.isspace() and character.isspace())))
+    return line, moved
+
+
+def _start(span: Span) -> int:
+    return span.start
+
+
+def _spans(objects: Sequence[Any], key: str, default: str = UNKNOWN) -> list[Span]:
+    return [Span(each["start"], each["end"], each[key] or default) for each in objects]

@@ -1,27 +1,93 @@
-"""From windows of pieces to each task's CRF, through torch or ONNX Runtime, in batches of bounded size."""
+"""From windows of pieces to each head's CRF, in batches of bounded size. The back ends supply the encoder."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from slgan_mt.decoding.crf import IMPOSSIBLE, Crf
 from slgan_mt.encoding.batch import Batch, Sequences
-from slgan_mt.encoding.ragged import Ints, offsets_of, ranges
-from slgan_mt.errors import InputError, require
-from slgan_mt.model import crf
-from slgan_mt.model.encoder import PackedEncoder, described_encoder
-from slgan_mt.model.generator import Generator
-from slgan_mt.model.hardware import to_device
-from slgan_mt.model.torch_internals import prepack
-from slgan_mt.storage.spec import ModelSpec, OnnxGraph
+from slgan_mt.encoding.ragged import Bools, Floats, Ints, offsets_of, ranges
+from slgan_mt.errors import InputError
+from slgan_mt.storage.spec import ModelSpec, Weights, as_array
+
+_MOST_LOGITS = 2**22  # that the CRFs take at once
 
 
-def token_budget(device: torch.device) -> int:
-    """Tokens in a batch of the encoder: enough to fill a GPU, or few enough to stay in a CPU's cache."""
-    return 16384 if device.type == "cuda" else 1024
+class Lattice(Protocol):
+    """One head's CRF over a flat batch."""
+
+    @property
+    def emissions(self) -> Any: ...
+
+    def best_path(self) -> Ints: ...
+
+    def probabilities(self, path: Ints, opens: Bools, temperature: float) -> Floats:
+        """For each unit, the probability of `path` from the opening of its span up to it.
+
+        The temperature divides the score of every path, so the best one stays the best.
+        """
+
+
+class _CpuLattice(NamedTuple):
+    emissions: Floats
+    offsets: Ints
+    crfs: dict[float, Crf]  # by temperature
+
+    def best_path(self) -> Ints:
+        return self.crfs[1].best_path(self.emissions, self.offsets)
+
+    def probabilities(self, path: Ints, opens: Bools, temperature: float) -> Floats:
+        if temperature not in self.crfs:
+            self.crfs[temperature] = Crf(self.crfs[1].transitions / temperature)
+        return self.crfs[temperature].span_probabilities(self.emissions / temperature, self.offsets, path, opens)
+
+
+class Network(ABC):
+    token_budget = 1024  # in a batch of the encoder: few enough to stay in a CPU's cache
+
+    def __init__(self, spec: ModelSpec, weights: Weights) -> None:
+        self._columns = offsets_of([len(tags) for tags in spec.heads.values()]).tolist()
+        self.unit_budget = min(16384, _MOST_LOGITS // self._columns[-1])  # that the CRFs take at once
+        self._penalties = {head: np.float32(IMPOSSIBLE) * ~tags.allowed() for head, tags in spec.heads.items()}
+        self._crfs = {}
+        for number, (head, tags) in enumerate(spec.heads.items()):
+            try:
+                parts = [as_array(weights[f"heads.{number}.crf.{part}transitions"]) for part in ("", "start_", "end_")]
+                self._crfs[head] = {1.0: Crf(np.where(tags.legal(), np.vstack(parts), IMPOSSIBLE))}
+            except (KeyError, ValueError) as error:
+                raise InputError(f"The model's weights do not fit its description. {str(error)[:300]}") from None
+
+    def logits(self, pieces: Ints, lengths: Ints, rows: Ints | None = None) -> dict[str, Any]:
+        """Each head's [tokens or `rows`, tags], for windows of these lengths. Those of like length go together."""
+        starts, order = offsets_of(lengths), np.argsort(-lengths, kind="stable")
+        tokens, parts, done = ranges(starts[order], lengths[order]), [], 0
+        for run in runs(lengths[order], self.token_budget):
+            sizes = lengths[order[run]]
+            windows = Sequences(offsets_of(sizes), sizes.tolist(), int(sizes[0]))
+            own = pieces[tokens[done : (done := done + windows.offsets[-1])]]
+            parts.append(self._forward(Batch(own, ranges(np.zeros_like(sizes), sizes), windows, [])))
+        places = np.empty_like(tokens)
+        places[tokens] = np.arange(len(tokens))
+        logits = self._gather(parts, places if rows is None else places[rows])
+        return {head: logits[:, self._columns[n] : self._columns[n + 1]] for n, head in enumerate(self._crfs)}
+
+    def lattice(self, head: str, logits: Any, mask_ids: Ints, offsets: Ints, forbidden: Bools | None = None) -> Lattice:
+        emissions = logits + self._penalties[head][mask_ids]
+        if forbidden is not None:
+            emissions[forbidden] += IMPOSSIBLE
+        return _CpuLattice(emissions, offsets, self._crfs[head])
+
+    def crf(self, head: str) -> Crf:
+        return self._crfs[head][1]
+
+    @abstractmethod
+    def _forward(self, batch: Batch[Ints]) -> Any:
+        """The logits [tokens, tags of every head]."""
+
+    def _gather(self, parts: list[Any], rows: Ints) -> Any:
+        return np.concatenate(parts)[rows]
 
 
 def runs(sizes: Ints, budget: int) -> Iterator[slice]:
@@ -31,96 +97,3 @@ def runs(sizes: Ints, budget: int) -> Iterator[slice]:
         stop = max(start + 1, int(totals.searchsorted(totals[start] - sizes[start] + budget, side="right")))
         yield slice(start, stop)
         start = stop
-
-
-class Lattice(NamedTuple):
-    """One task's CRF over a flat batch."""
-
-    emissions: Tensor
-    transitions: Tensor
-    sentences: Sequences[Tensor]
-
-    def best_path(self) -> Tensor:
-        return crf.best_path(*self)
-
-    def probabilities(self, path: Tensor, opens: Tensor, temperature: float) -> Tensor:
-        """For each unit, the probability of `path` from the opening of its span up to it. The host waits for nothing.
-
-        The temperature divides the score of every path, so the best one stays the best.
-        """
-        units = torch.arange(len(path), device=path.device)
-        firsts = (units * opens).cummax(0).values
-        cooled = self.emissions / temperature, self.transitions / temperature, self.sentences
-        return crf.span_probability(*cooled, path, firsts, units)
-
-
-class Network:
-    def __init__(
-        self, spec: ModelSpec, weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
-    ) -> None:
-        self.device = device
-        self._sizes = [len(tags) for tags in spec.tasks.values()]
-        self.generator = Generator(described_encoder(spec.encoder), spec.tasks).eval()
-        self._heads = self.generator.by_task
-        self._forward = _onnx_forward(spec.graph) if spec.graph else self._torch_forward
-        if spec.graph:
-            del self.generator.encoder
-            for head in self._heads.values():
-                del head.hidden, head.output
-        dtypes = {name: torch.float32 if ".crf." in name else dtype for name in weights}
-        placed = {name: weight.to(device, dtypes[name]) for name, weight in weights.items()}
-        try:
-            self.generator.load_state_dict(placed, assign=True)
-        except RuntimeError as error:
-            raise InputError(f"The model's weights do not fit its description. {str(error)[:300]}") from None
-        self.generator.to(device)
-        if device.type == "cpu" and dtype == torch.bfloat16 and isinstance(self.generator.encoder, PackedEncoder):
-            prepack(self.generator.encoder, token_budget(device))
-
-    def place(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
-
-    def logits(self, pieces: Ints, lengths: Ints, rows: Ints | None = None) -> dict[str, Tensor]:
-        """Each task's [tokens or `rows`, tags], for windows of these lengths. Those of like length go together."""
-        logits = torch.empty(len(pieces), sum(self._sizes), device=self.device)
-        starts, order = offsets_of(lengths), np.argsort(-lengths, kind="stable")
-        for run in runs(lengths[order], token_budget(self.device)):
-            sizes = lengths[order[run]]
-            tokens = ranges(starts[order[run]], sizes)
-            windows = Sequences(offsets_of(sizes), sizes.tolist(), int(sizes[0]))
-            batch = Batch(pieces[tokens], ranges(np.zeros_like(sizes), sizes), windows, [])
-            logits.index_copy_(0, self.place(tokens), self._forward(batch))
-        logits = logits if rows is None else logits[self.place(rows)]
-        return dict(zip(self._heads, logits.split(self._sizes, dim=1), strict=True))
-
-    def lattice(self, task: str, logits: Tensor, mask_ids: Tensor, sentences: Sequences[Tensor]) -> Lattice:
-        head = self._heads[task]
-        return Lattice(head.emissions(logits, mask_ids), head.transitions(), sentences)
-
-    def opens(self, task: str, path: Tensor) -> Tensor:
-        """Whether each tag of the path opens a span or stands outside all, as those do that may start a sentence."""
-        return ~self._heads[task].illegal[-2][path]
-
-    def _torch_forward(self, batch: Batch[Ints]) -> Tensor:
-        features = self.generator.encoder(to_device(batch, self.device))
-        return torch.cat([head.logits(features) for head in self._heads.values()], dim=1)
-
-
-def _onnx_forward(graph: OnnxGraph) -> Callable[[Batch[Ints]], Tensor]:
-    require("onnxruntime", "An exported model")
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its official builds report to Microsoft
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # the CRFs need the cores next
-    try:
-        session = onnxruntime.InferenceSession(graph.file or graph.onnx, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # its errors have no narrower base
-        raise InputError(f"Cannot load the model's ONNX graph: {error}") from None
-
-    def forward(batch: Batch[Ints]) -> Tensor:
-        inputs = {"pieces": batch.pieces, "positions": batch.positions, "lengths": np.diff(batch.windows.offsets)}
-        return torch.from_numpy(session.run(None, inputs)[0])
-
-    return forward

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader
 
+from slgan_mt.data.sentence import levels
+from slgan_mt.tagging.results import Result
+
 DOUBTFUL = 0.8  # a lower score is marked
 
 
@@ -24,6 +27,22 @@ class Line(NamedTuple):
     text: str
     words: Sequence[Mark]
     entities: Sequence[Mark]
+
+
+def result_page(results: Iterable[Result], notes: Sequence[str] = ()) -> Iterator[str]:
+    return page("Tagged text", map(result_lines, results), notes)
+
+
+def result_lines(result: Result) -> list[Line]:
+    """Entities inside others are drawn on further lines."""
+    words = [Mark(word["start"], word["end"], word["pos"], word["score"]) for word in result["words"]]
+    entities = [Mark(each["start"], each["end"], each["label"], each["score"]) for each in result["entities"]]
+    return lines_of("", result["text"], words, entities)
+
+
+def lines_of(name: str, text: str, words: Sequence[Mark], entities: Sequence[Mark]) -> list[Line]:
+    outer, *inner = levels(entities) or [[]]  # type: ignore[arg-type]
+    return [Line(name, text, words, outer), *(Line(name, text, [], level) for level in inner)]  # type: ignore[arg-type]
 
 
 def page(title: str, paragraphs: Iterable[Sequence[Line]], notes: Sequence[str] = ()) -> Iterator[str]:

@@ -1,44 +1,109 @@
 """Turn a run's settings into what it trains: the model, its spec and its examples."""
 
-from typing import NamedTuple
+import os
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
-from slgan_mt.config import RunConfig
+from slgan_mt.config import GanConfig, RunConfig
+from slgan_mt.corpus.heads import Head, by_level
+from slgan_mt.corpus.sentences import Sentences
 from slgan_mt.corpus.tasks import Task
 from slgan_mt.corpus.training_set import TrainingSet
+from slgan_mt.data.readers.conllu import NAMES
+from slgan_mt.encoding.sentence_splitter import sentence_starts
+from slgan_mt.encoding.word_splitter import WordSplitter, learn_rules
+from slgan_mt.errors import InputError
 from slgan_mt.model.discriminator import Discriminator
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.pretrained import Pretrained
 from slgan_mt.model.slgan import Slgan
-from slgan_mt.storage.spec import KnownWords, ModelSpec
+from slgan_mt.storage.spec import ModelSpec
+from slgan_mt.storage.training_text import KnownWords, TrainingText
 from slgan_mt.training.warm_start import StartingModel
+
+_SAMPLE = 15_000  # sentences of each task, from which the splitting of text is learned
+_DOCUMENT_SHARE = 0.2  # of training texts with several sentences, from which on the model keeps their context
 
 
 class Assembly(NamedTuple):
     model: Slgan
     spec: ModelSpec
     examples: TrainingSet
+    training_text: TrainingText
 
 
-def assemble(config: RunConfig, tasks: dict[str, Task]) -> Assembly:
-    settings, gan = config.train, config.gan
-    pretrained = StartingModel(config.start_from) if config.start_from else Pretrained(config.encoder)
-    tokenizer, tag_sets = pretrained.tokenizer(config.window), {name: task.tags for name, task in tasks.items()}
-    encoder = pretrained.encoder(settings.dropout)
-    d_encoder = pretrained.encoder(settings.dropout, gan.layers) if gan.enabled else None
-    torch.manual_seed(settings.seed)  # the generator starts the same with and without a discriminator
-    generator = Generator(encoder, tag_sets, settings.dropout, reference_crf=settings.crf == "pytorch-crf")
-    if isinstance(pretrained, StartingModel):
-        for name, head in generator.by_task.items():
-            pretrained.warm_start(name, tag_sets[name], head)
-    discriminator = Discriminator(d_encoder, map(len, tag_sets.values()), gan) if d_encoder else None
-    model = Slgan(generator, discriminator, gan, [task.weight for task in config.tasks.values()])
+def assemble(config: RunConfig, tasks: dict[str, Task], canonical: bool = True) -> Assembly:
+    """Only a run that was begun under model format 1 is not `canonical`."""
+    source = StartingModel(config.start_from) if config.start_from else Pretrained(config.encoder, canonical)
+    start = source if isinstance(source, StartingModel) else None
+    kept = start if config.keep_learned else None
+    own = {name: Head(task.tags, task.train, config.tasks[name].weight) for name, task in tasks.items()}
+    if kept and kept.spec.unit != config.unit:
+        raise InputError(f"{kept.name} has unit={kept.spec.unit}. Leave unit unset, or set keep_learned=false.")
+    all_tasks = kept.keep_learned(own) if kept else own
+    if start and os.environ.get("RANK", "0") == "0":
+        start.describe(own, all_tasks)
+    heads = by_level(all_tasks, kept.spec.heads if kept else {})
 
-    examples = TrainingSet(tasks, config.unit, tokenizer)
-    known_words = {name: KnownWords(map(KnownWords.hash, words)) for name, words in examples.words.items()}
+    tokenizer = source.tokenizer(config.window, config.unit)
+    model = _model(config, source, heads)
+    examples = TrainingSet(heads, tokenizer)
     reading = {
         name: {"column": task.column, "scheme": task.scheme, "join": task.join} for name, task in config.tasks.items()
     }
-    spec = ModelSpec(encoder.describe(), tokenizer, config.unit, tag_sets, known_words, reading)
-    return Assembly(model, spec, examples)
+    tag_sets = {name: head.tags for name, head in heads.items()}
+    spec = ModelSpec(model.generator.encoder.describe(), tokenizer, config.unit, tag_sets, reading)
+    spec.conllu_columns = {name: column for name, task in tasks.items() if (column := _conllu_column(task.whole))}
+    spec.context = max(task.train.remembered(["context"], _context) for task in tasks.values())
+    if kept:
+        old = kept.spec
+        spec.reading, spec.conllu_columns = old.reading | reading, old.conllu_columns | spec.conllu_columns
+        spec.context, spec.temperatures = max(spec.context, old.context), dict(old.temperatures)
+        spec.word_splitter = old.word_splitter
+    if config.unit == "word" and not spec.word_splitter.rules:  # as the task that gives the words, if there is one
+        first = min(tasks.values(), key=lambda task: task.tags.kind != "pos")
+        spec.word_splitter = WordSplitter(first.train.remembered(["splitting"], _splitting_rules))
+
+    words = {name: KnownWords(map(KnownWords.hash, words)) for name, words in examples.words.items() if name in tasks}
+    text = TrainingText(words, np.unique(np.concatenate([task.train.wordings for task in tasks.values()])))
+    return Assembly(model, spec, examples, text.joined(start.training_text) if start else text)
+
+
+def _model(config: RunConfig, source: Pretrained | StartingModel, heads: dict[str, Head]) -> Slgan:
+    settings, gan = config.train, config.gan
+    if gan.enabled and gan.layers > source.depth and gan.layers != GanConfig.layers:  # the default fits any depth
+        raise InputError(
+            f"gan.layers={gan.layers} is out of range for {source.name}. The nearest valid value is {source.depth}."
+        )
+    encoder = source.encoder(settings.dropout)
+    d_encoder = source.encoder(settings.dropout, min(gan.layers, source.depth)) if gan.enabled else None
+    torch.manual_seed(settings.seed)  # the generator starts the same with and without a discriminator
+    tag_sets = {name: head.tags for name, head in heads.items()}
+    generator = Generator(encoder, tag_sets, settings.dropout, reference_crf=settings.crf == "pytorch-crf")
+    if isinstance(source, StartingModel):
+        for name, head in generator.by_task.items():
+            source.warm_start(name, tag_sets[name], head)
+    discriminator = Discriminator(d_encoder, map(len, tag_sets.values()), gan) if d_encoder else None
+    return Slgan(generator, discriminator, gan, [head.weight for head in heads.values()])
+
+
+def _conllu_column(sentences: Sentences) -> str | None:
+    layout: dict[str, Any] = next(iter(sentences.layouts.values()))
+    column = str(layout["column"]).lower()
+    if layout["format"] != "conllu" or layout["column"] is None:
+        return None
+    return NAMES[int(column) - 1] if column.isdecimal() else column
+
+
+def _context(sentences: Sentences) -> int:
+    """The length in units of nearly all the texts if they are documents, and 0 if they are sentences."""
+    sample = sentences[:: 1 + len(sentences) // 2000]
+    if sum(bool(sentence_starts(each.text)) for each in sample) < _DOCUMENT_SHARE * len(sample):
+        return 0
+    return int(np.quantile(sentences.column("units"), 0.99, method="higher"))
+
+
+def _splitting_rules(sentences: Sentences) -> dict[str, bool]:
+    return learn_rules(sentences[:: 1 + len(sentences) // _SAMPLE])

@@ -2,22 +2,18 @@
 
 import json
 import shutil
-from hashlib import file_digest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xxhash import xxh3_128
-
 from slgan_mt import report
 from slgan_mt.errors import InputError
-from slgan_mt.storage.files import drafted
+from slgan_mt.storage.files import drafted, file_checksum
 
 FORMAT_VERSION = 2
 
 
 class Checkpoint(NamedTuple):
     path: Path
-    version: int
     contents: dict[str, Any]
 
 
@@ -51,7 +47,7 @@ class Checkpoints:
         """Make the draft a checkpoint, and only then remove old ones."""
         with drafted(self.path / f"step-{step}", self.draft) as draft:
             (draft / "progress.json").write_text(json.dumps({"format_version": FORMAT_VERSION} | contents))
-            checksums = {path.name: _checksum(path) for path in draft.iterdir()}
+            checksums = {path.name: file_checksum(path) for path in draft.iterdir()}
             (draft / "checksums.json").write_text(json.dumps(checksums))
             for path in self.newest_first():
                 if _step(path) >= step:  # found damaged
@@ -74,20 +70,16 @@ def _verified(path: Path) -> Checkpoint:
     version = contents.pop("format_version")
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this slgan-mt reads up to {FORMAT_VERSION}. Upgrade it.")
-    if version == 1:  # DeepSpeed's own, which it names in `latest` once every shard is written
-        if (path.parent / "latest").read_text().strip() != path.name:
-            raise ValueError("it was not finished")
-    else:
-        for name, checksum in json.loads((path / "checksums.json").read_bytes()).items():
-            if _checksum(path / name) != checksum:
-                raise ValueError(f"{name} has changed since it was written")
-    return Checkpoint(path, version, contents)
+    if version == 1:  # which is pickled, and so could run any code
+        raise InputError(
+            f"{path} has format 1. Go on with the run once under slgan-mt 0.3.0, and stop it with Ctrl-C; the "
+            "checkpoint that it then saves opens here."
+        )
+    for name, checksum in json.loads((path / "checksums.json").read_bytes()).items():
+        if file_checksum(path / name) != checksum:
+            raise ValueError(f"{name} has changed since it was written")
+    return Checkpoint(path, contents)
 
 
 def _step(path: Path) -> int:
     return int(path.name.removeprefix("step-"))
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, xxh3_128).hexdigest()

@@ -6,23 +6,27 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property
-from os import truncate
+from os import posix_fallocate, truncate
 from pathlib import Path
 from typing import Any
 
 import yaml
 from safetensors import SafetensorError
 
-from slgan_mt.config import RunConfig, as_yaml, flat_settings
+from slgan_mt.config import Files, RunConfig, TaskConfig, as_yaml, flat_settings
 from slgan_mt.data.readers import checksum
-from slgan_mt.errors import InputError
+from slgan_mt.errors import InputError, OtherRunError
+from slgan_mt.storage import training_text
 from slgan_mt.storage.files import flush, lock, remove, replacing
+from slgan_mt.storage.model_folder import RUN_MARK
 from slgan_mt.training.checkpoints import Checkpoint, Checkpoints
 
 DISCRIMINATOR = "discriminator.safetensors"
+_RESERVE = ".reserve"
+_MODEL_FORMAT = "model_format"  # a key beside the checksums of the inputs
 # How a run is carried out, and not what it learns.
 _FREE = re.compile(
-    r"output|overwrite|amend"
+    r"output|overwrite|amend|tasks\.[^.]+\.keep_out"
     r"|train\.(accumulation|micro_batch_tokens|cuda_graphs|log_every|checkpoint_\w+|keep_checkpoints)"
 )
 # These leave the model's shape and the batches as they are.
@@ -39,17 +43,11 @@ class RunFolder:
         self.discriminator = self.path / DISCRIMINATOR
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self._settings, self._metrics = self.path / "config.yaml", self.path / "metrics.json"
-        self._inputs = self.path / "slgan-inputs.json"  # also the sign that a run made this folder
+        self._inputs = self.path / RUN_MARK
         self._launches = self.path / "launches.jsonl"
-        self._results = (
-            self._metrics,
-            self.checkpoints.path,
-            self.model,
-            self.discriminator,
-            self.tensorboard,
-            self._launches,
-        )
-        self._held = ExitStack()
+        self._results = [self._metrics, self.checkpoints.path, self.model, self.discriminator, self.tensorboard]
+        self._results += [self._launches, self.path / training_text.FILE, self.path / _RESERVE]
+        self._held, self._begun = ExitStack(), False
 
     def finished(self) -> dict[str, Any] | None:
         """The metrics, if this very run has finished. Raises rather than train over the results of another."""
@@ -62,27 +60,50 @@ class RunFolder:
         done, resumable = self._metrics.exists(), bool(self.checkpoints.newest_first())
         if self.config.overwrite or not (done or resumable or self.model.exists()):
             return None
+        unreadable = None
         try:
             change, lasting = self.first_change(), self.first_change(amended=True)
             metrics = json.loads(self._metrics.read_bytes()) if done else None
         except (AttributeError, KeyError, OSError, TypeError, json.JSONDecodeError, yaml.YAMLError) as error:
-            change = lasting = f"whose settings or scores cannot be read ({error})"
+            change = lasting = unreadable = f"whose settings or scores cannot be read ({error})"
         amendable = resumable and not (done or lasting)
         if change and not (amendable and self.config.amend):
             amend = "Set amend=true to go on with the change. " * amendable
-            raise InputError(
+            raise (InputError if unreadable else OtherRunError)(
                 f"{self.path} holds a run {lasting or change}. {amend}"
                 "For a new run, choose another output or set overwrite=true."
             )
+        if done and not self.model.exists():
+            raise InputError(
+                f"The run in {self.path} has finished, but {self.model} is gone. Restore it, or set overwrite=true to "
+                "train it afresh."
+            )
         return metrics
+
+    @contextmanager
+    def reading_inputs(self) -> Iterator[None]:
+        """Around the reading of the data, so that the checksums which are recorded are those of what was read."""
+        before = self._checksums
+        yield
+        del self._checksums
+        if changed := [key for key, contents in self._checksums.items() if contents != before[key]]:
+            raise InputError(f"{self._files()[changed[0]]} changed while the run was starting. Run this again.")
+
+    @cached_property
+    def begun_by_0_3(self) -> bool:
+        """Whether this goes on with an unfinished run whose model has format 1."""
+        goes_on = self.checkpoints.newest_first() and (not self.config.overwrite or self._is_requeued())
+        return bool(goes_on) and _MODEL_FORMAT not in json.loads(self._inputs.read_bytes())
 
     def begin(self, launch: dict[str, Any]) -> Checkpoint | None:
         """Take the folder for this process, and clear it unless there is a checkpoint to go on from."""
         with self.writing():
             refusal = f"Another run is training in {self.path}. Choose another output."
             self._held.enter_context(lock(self.path / ".lock", refusal))
+            self._begun = True
             if self.finished():  # since this process first looked
                 raise InputError(f"Another run has just finished in {self.path}. Run this again to see its scores.")
+            model_format = {} if self.begun_by_0_3 else {_MODEL_FORMAT: 2}
             checkpoint = self._own_checkpoint() if self.config.overwrite else self.checkpoints.last_intact()
             if checkpoint is None:
                 for path in self._results:
@@ -90,13 +111,21 @@ class RunFolder:
             else:  # first, since the disk may be full
                 self.checkpoints.discard_draft()
                 self.checkpoints.prune(checkpoint.path, self.config.train.keep_checkpoints)
-            _write(self._inputs, json.dumps(self._checksums, indent=2))
+            _write(self._inputs, json.dumps(self._checksums | model_format, indent=2))
             _write(self._settings, as_yaml(self.config))
             self.checkpoints.path.mkdir(exist_ok=True)
             with self._launches.open("a") as file:
                 start = {"checkpoint": checkpoint and checkpoint.path.name, "settings": asdict(self.config)}
                 print(json.dumps(launch | start), file=file)
         return checkpoint
+
+    def reserve(self, size: int) -> None:
+        """Set disk space aside for the results, so that a disk that fills up meanwhile cannot lose the whole run."""
+        with self.writing():
+            remove(self.path / _RESERVE)
+            if size:
+                with (self.path / _RESERVE).open("wb") as file:
+                    posix_fallocate(file.fileno(), 0, size)
 
     def finish(self, metrics: dict[str, Any]) -> None:
         with self.writing():
@@ -106,6 +135,8 @@ class RunFolder:
                 remove(path)
 
     def release(self) -> None:
+        if self._begun:
+            (self.path / _RESERVE).unlink(missing_ok=True)
         self._held.close()
 
     @contextmanager
@@ -133,10 +164,11 @@ class RunFolder:
 
     def first_change(self, amended: bool = False) -> str | None:
         """How the folder's run differs from this one; if `amended`, leaving out what `amend` allows."""
-        saved = yaml.safe_load(self._settings.read_bytes())
+        saved = read_settings(self.path)
         if list(saved["tasks"]) != list(self.config.tasks):  # the heads are in this order
             return f"with the tasks {', '.join(saved['tasks'])}, not {', '.join(self.config.tasks)}"
-        before = dict(flat_settings(asdict(RunConfig()))) | dict(flat_settings(saved))  # a setting may be newer
+        defaults = RunConfig(tasks=dict.fromkeys(saved["tasks"], TaskConfig()))  # a setting may be newer than the run
+        before = dict(flat_settings(asdict(defaults))) | dict(flat_settings(saved))
         now, files = dict(flat_settings(asdict(self.config))), self._files()
         if not self.config.train.fold:  # nothing is left out, however many folds there are
             before["train.folds"] = now["train.folds"]
@@ -159,13 +191,17 @@ class RunFolder:
 
     def _own_checkpoint(self) -> Checkpoint | None:
         """A command with `overwrite` that is run again after an interruption does not discard its own work."""
-        with suppress(IndexError, KeyError, OSError, ValueError):
-            repeated = json.loads(self._launches.read_bytes().splitlines()[-1])["settings"]["overwrite"]
-            if repeated and not self._metrics.exists() and not self.first_change():
-                return self.checkpoints.last_intact()
+        with suppress(InputError):  # no checkpoint is whole
+            return self.checkpoints.last_intact() if self._is_requeued() else None
         return None
 
-    def _files(self) -> dict[str, str]:
+    def _is_requeued(self) -> bool:
+        with suppress(IndexError, KeyError, OSError, ValueError):
+            repeated = json.loads(self._launches.read_bytes().splitlines()[-1])["settings"]["overwrite"]
+            return repeated and not self._metrics.exists() and not self.first_change()
+        return False
+
+    def _files(self) -> dict[str, Files]:
         """The data files by setting. They are compared by content, so a run can move with its data."""
         settings = flat_settings(asdict(self.config)["tasks"], "tasks.")
         return {key: path for key, path in settings if path and key.split(".")[2] in ("train", "dev", "test")}
@@ -174,6 +210,30 @@ class RunFolder:
     def _checksums(self) -> dict[str, str]:
         tasks, unit = self.config.tasks, self.config.unit
         return {key: checksum(tasks[key.split(".")[1]].source(path, unit)) for key, path in self._files().items()}
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    """Those of the run in `folder`. Before there was the setting, a starting model's other tasks were dropped."""
+    saved = yaml.safe_load((folder / "config.yaml").read_bytes())
+    return {"keep_learned": not saved.get("start_from")} | saved
+
+
+def saved_settings(config: RunConfig, folder: Path | None = None) -> dict[str, Any]:
+    """What the run in the output folder goes on with, where the command sets nothing. Its data is the command's."""
+    folder = folder or Path(config.output)
+    has_learned = (folder / "metrics.json").exists() or any(folder.glob("checkpoints/step-*"))
+    if config.overwrite or not (folder / RUN_MARK).exists() or not has_learned:
+        return {}
+    with suppress(AttributeError, KeyError, OSError, TypeError, yaml.YAMLError):  # `finished` says what is wrong
+        saved = read_settings(folder)
+        saved["tasks"] = {
+            name: {
+                key: value for key, value in saved["tasks"].get(name, {}).items() if key not in ("train", "dev", "test", "keep_out")
+            }
+            for name in config.tasks
+        }
+        return {key: value for key, value in saved.items() if key not in ("output", "start_from")}
+    return {}
 
 
 def _write(path: Path, text: str) -> None:

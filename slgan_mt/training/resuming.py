@@ -7,7 +7,6 @@ from hashlib import sha256
 from safetensors.torch import load_file, save_file
 
 from slgan_mt.errors import InputError
-from slgan_mt.storage.model_folder import load_model
 from slgan_mt.storage.spec import ModelSpec, Weights
 from slgan_mt.training.checkpoints import Checkpoint
 from slgan_mt.training.discriminator_file import saved_name
@@ -46,9 +45,7 @@ def save(folder: RunFolder, engine: Engine, spec: ModelSpec, progress: Progress,
 
 def restore(folder: RunFolder, checkpoint: Checkpoint, engine: Engine, spec: ModelSpec) -> tuple[Progress, Weights]:
     """Returns the progress, and the generator's weights at the best epoch."""
-    path, version, contents = checkpoint
-    if version == 1:
-        return _restore_format_1(folder, checkpoint, engine)
+    path, contents = checkpoint
     if contents["encoder"] != _signature(spec, engine):
         raise InputError(
             f"The encoder is not the one that {path} was trained with. Restore it, or choose another output."
@@ -63,18 +60,6 @@ def restore(folder: RunFolder, checkpoint: Checkpoint, engine: Engine, spec: Mod
     # Copied, or the mapping would keep the file on disk after its checkpoint is removed.
     best = {name: weight.clone() for name, weight in load_file(path / "best.safetensors").items()}
     return Progress(**contents["progress"]), best
-
-
-def _restore_format_1(folder: RunFolder, checkpoint: Checkpoint, engine: Engine) -> tuple[Progress, Weights]:
-    """DeepSpeed's shards, which only the layout that wrote them can read."""
-    contents = dict(checkpoint.contents)
-    if (layout := contents.pop("layout")) != engine.layout:
-        raise InputError(
-            f"{checkpoint.path} is in format 1, for {layout} and not {engine.layout}. Launch it that way once "
-            "and stop it with Ctrl-C; the checkpoint that it then saves suits any launch."
-        )
-    engine.load_deepspeed_checkpoint(checkpoint.path)
-    return Progress(**contents), load_model(folder.model)[1] if contents["best_epoch"] else {}
 
 
 def _signature(spec: ModelSpec, engine: Engine) -> str:

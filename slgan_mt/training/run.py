@@ -7,11 +7,13 @@ from typing import Any
 
 from slgan_mt import report
 from slgan_mt.config import RunConfig
-from slgan_mt.corpus.tasks import load_tasks
+from slgan_mt.corpus.checks import piece_warnings
+from slgan_mt.corpus.tasks import load_tasks, splits_of
 from slgan_mt.errors import InputError
 from slgan_mt.training.distributed.supervision import StopRequest
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.process import starting_up
+from slgan_mt.training.released_runs import restore_labels
 
 # Called on every rank after each epoch, with the `epochs` of the metrics so far. True ends the run as an early stop.
 OnEpoch = Callable[[list[dict[str, Any]]], bool]
@@ -40,7 +42,10 @@ def _train(
     with StopRequest() as stop, ExitStack() as stack:
         stack.callback(folder.release)
         with starting_up():
-            tasks, notes = load_tasks(config)
+            with folder.reading_inputs():
+                tasks, notes = load_tasks(config)
+            if folder.begun_by_0_3:
+                restore_labels(config, tasks)
             if speaks:
                 report.warn(notes)
             # Imported late, so that a bad file or a finished run is reported without waiting for them.
@@ -55,7 +60,7 @@ def _train(
             trainer = Trainer(config, ds_config, tasks, folder, group)
             stack.callback(trainer.engine.close)
         if speaks:
-            report.warn(trainer.examples.notes)
+            report.warn(piece_warnings(splits_of(tasks), trainer.spec.tokenizer) + trainer.examples.notes)
         return trainer.run(stop, on_epoch)
 
 

@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from slgan_mt.data.sentence import Sentence, Span
 from slgan_mt.evaluation.evaluator import Evaluator, Outcome
 from slgan_mt.model.slgan import MEASURES
+from slgan_mt.report import SCORE_NAMES
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.meter import Measurements
 
@@ -19,8 +20,11 @@ ERRORS_SHOWN = 8
 
 
 class TensorBoardLogger:
-    def __init__(self, folder: RunFolder, norm_owners: Sequence[str], resumed_at: int) -> None:
+    def __init__(
+        self, folder: RunFolder, weights: dict[str, float], norm_owners: Sequence[str], resumed_at: int
+    ) -> None:
         self._config, self._norm_owners, self._writing = folder.config, norm_owners, folder.writing
+        self._weights = weights  # of each head's losses
         _leave_errors_to_flush()
         with self._writing():  # `purge_step` tells a TensorBoard that is open to forget the steps after a checkpoint
             self._writer = SummaryWriter(folder.tensorboard, purge_step=resumed_at + 1 if resumed_at else None)
@@ -31,14 +35,14 @@ class TensorBoardLogger:
         rates = {"encoder": config.train.lr, "heads": config.train.head_lr, "crf": config.train.crf_lr}
         scalars |= {f"learning_rate/{part}": rate * reading.lr_factor for part, rate in rates.items()}
         totals: dict[str, float] = dict.fromkeys(MEASURES, 0.0)
-        for (name, task), row, labelled in zip(
-            config.tasks.items(), reading.measures[taken].sum(0).tolist(), reading.labelled[taken].T, strict=True
+        for (name, weight), row, labelled in zip(
+            self._weights.items(), reading.measures[taken].sum(0).tolist(), reading.labelled[taken].T, strict=True
         ):
             measures = dict(zip(MEASURES, row, strict=True))
             if steps := int((labelled > 0).sum()):
                 scalars |= self._players(name, measures, steps)
             for key, value in measures.items():
-                totals[key] += value * (task.weight if key in MEASURES[:3] else 1)
+                totals[key] += value * (weight if key in MEASURES[:3] else 1)
             scalars[f"tokens_per_second/{name}"] = labelled.sum() / reading.seconds
         if taken.any():
             scalars |= self._players("total", totals, int(taken.sum()))
@@ -52,10 +56,10 @@ class TensorBoardLogger:
     def dev(self, evaluation: Evaluator, outcome: Outcome, mean: float, step: int) -> None:
         scalars, texts = {"dev_f1/mean": mean}, {}
         for name, scores in outcome.scores.items():
-            shown = scores.keys() & {"f1", "precision", "recall", "r_oov", "gold_words_f1"}
+            shown = scores.keys() & SCORE_NAMES.keys()
             scalars |= {f"dev_{key}/{name}": scores[key] for key in shown}
-            pairs = zip(evaluation.test_sets[name].sentences, outcome.predicted[name], strict=True)
-            errors = islice((pair for pair in pairs if list(pair[0].known) != pair[1]), ERRORS_SHOWN)
+            pairs = zip(evaluation.test_sets[name].sentences, outcome.tagged[name].spans, strict=True)
+            errors = islice((pair for pair in pairs if set(pair[0].known) != set(pair[1])), ERRORS_SHOWN)
             report = "\n\n".join(_error(*pair, self._config.tasks[name].kind != "ws") for pair in errors)
             texts[f"dev_errors/{name}"] = report or "No errors."
         self._write(step, scalars, texts)

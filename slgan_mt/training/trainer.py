@@ -3,14 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
+from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any
 
 import torch
 
 from slgan_mt import report
-from slgan_mt.config import RunConfig
+from slgan_mt.config import RunConfig, flat_settings
+from slgan_mt.corpus.sentences import Sentences
 from slgan_mt.corpus.tasks import Task
 from slgan_mt.encoding.ragged import Ints
 from slgan_mt.errors import InputError
@@ -35,6 +37,8 @@ from slgan_mt.training.progress import SKIPS_IN_A_ROW, Progress
 from slgan_mt.training.provenance import software
 from slgan_mt.training.tensorboard_logger import TensorBoardLogger
 
+_SMALL_FILES = 2**25  # bytes beside the weights, such as the vocabulary
+
 
 class Trainer:
     def __init__(
@@ -46,17 +50,17 @@ class Trainer:
         group: ProcessGroup,
     ) -> None:
         self.config, self.settings, self.tasks, self.folder, self.group = config, config.train, tasks, folder, group
-        model, self.spec, self.examples = assemble(config, tasks)
+        model, self.spec, self.examples, self._training_text = assemble(config, tasks, not folder.begun_by_0_3)
         dtype = agree_on_dtype(config.train, group)
         agree_on_kernels(model, config, group, dtype)
         budget = config.train.micro_batch_tokens or min(group.gather(default_token_budget(model, group.device)))
-        self.batcher = Batcher(self.examples, list(self.spec.tasks.values()), config.train, group, budget)
+        self.batcher = Batcher(self.examples, list(self.spec.heads.values()), config.train, group, budget)
         self.engine = Engine(model, config.train, ds_config, group, dtype)
         if self.engine.graphs:  # smaller graphs fit in the memory of a larger one, but a larger one would take more
             largest = max(self.batcher.epoch(0), key=lambda batch: self.examples.tokens[batch].sum())
             self.engine.graphs.warm_up(self.batcher.of_one_shape(largest))
         self._agree(due=False)
-        self.dev = Evaluator(self.spec, {name: TestSet(name, task.dev) for name, task in tasks.items()}, group.device)
+        self.dev = self._evaluator({name: (name, task.dev) for name, task in tasks.items()})
         self.total_steps = self.batcher.per_epoch * config.train.epochs
         self.progress, self._meter = Progress(), Meter(group)
         self._best_weights: Weights = {}
@@ -76,10 +80,15 @@ class Trainer:
         group, folder = self.group, self.folder
         if checkpoint := group.on_first(lambda: folder.begin(self._launch | software())):
             self.progress, self._best_weights = resuming.restore(folder, checkpoint, self.engine, self.spec)
-        progress = self.progress
+        progress, weights = self.progress, sum(shape.numel() for shape in self.engine.shapes.values())
+        group.on_first(lambda: folder.reserve(4 * weights + _SMALL_FILES))
         self._stop, stop.deferred = stop, True
         self._saved_step, self._saved_time = progress.step, time.monotonic()
-        self._logger = TensorBoardLogger(folder, self.engine.optimizer.owners, progress.step) if group.first else None
+        self._logger = (
+            TensorBoardLogger(folder, self._weights_by_head(), self.engine.optimizer.owners, progress.step)
+            if group.first
+            else None
+        )
         if group.first:
             report.launch(self._launch, progress.step)
         bar = report.ProgressBar(self.total_steps, progress.step, group.first)
@@ -101,7 +110,7 @@ class Trainer:
 
     def _train_epoch(self) -> dict[str, float]:
         settings, progress, began, epoch = self.settings, self.progress, time.perf_counter(), len(self.progress.epochs)
-        remaining = self.batcher.epoch(epoch)[progress.step - epoch * self.batcher.per_epoch :]
+        remaining = self.batcher.epoch(epoch)[max(0, progress.step - epoch * self.batcher.per_epoch) :]
         # A step on a GPU takes milliseconds. So do writing the charts, and agreeing with other ranks.
         on_gpu = self.group.device.type == "cuda"
         log_every = settings.log_every or (25 if on_gpu else min(25, 1 + self.total_steps // 150))
@@ -133,7 +142,7 @@ class Trainer:
     def _log(self, wait: bool) -> None:
         step, owners = self.progress.step, self.engine.optimizer.owners
         for reading in self._meter.read(step, lr_factor(step - 1, self.total_steps, self.settings.warmup), wait):
-            hopeless = self.progress.count_skips(reading.at_fault(list(self.tasks), owners))
+            hopeless = self.progress.count_skips(reading.at_fault(list(self.spec.heads), owners))
             if self._logger:
                 self._logger.training(reading, self.progress.skipped)
             if hopeless:
@@ -169,23 +178,43 @@ class Trainer:
         progress, spec, tagger = self.progress, self.spec, self._tagger(self._best_weights)
         if progress.skipped == progress.step:
             raise InputError(f"The loss or gradient of {', '.join(progress.skipped_lately[-1])} was never finite.")
-        spec.temperatures = self.dev.fit_temperatures(tagger, self._spread)
-        tests = {key: TestSet(name, each) for name, task in self.tasks.items() for key, each in task.tests.items()}
-        test = Evaluator(spec, tests, self.group.device).run(tagger, self._spread).scores
+        spec.temperatures |= self.dev.fit_temperatures(tagger, self._spread)
+        tests = {key: (name, each) for name, task in self.tasks.items() for key, each in task.tests.items()}
+        test = self._evaluator(tests).run(tagger, self._spread).scores
         metrics = {"dev": progress.best_dev, "test": test, "best_epoch": progress.best_epoch, "epochs": progress.epochs}
         metrics["skipped_steps"] = progress.skipped
         if self.group.device.type == "cuda":
             metrics["peak_gpu_bytes"] = torch.cuda.max_memory_reserved()
         sizes = {name: len(task.train) for name, task in self.tasks.items()}
-        spec.card = model_card(self.config, spec, metrics, sizes)
-        self._save_best()
-        self._save_discriminator()
-        self.group.on_first(lambda: self.folder.finish(metrics))
+        spec.card = model_card(dict(flat_settings(asdict(self.config))), spec, metrics, sizes)
+        try:
+            self.group.on_first(lambda: self.folder.reserve(0))
+            self._save_best()
+            self._save_discriminator()
+            self.group.on_first(lambda: self.folder.finish(metrics))
+        except InputError:
+            with suppress(InputError):  # so that the next launch has only this left to do
+                resuming.save(self.folder, self.engine, self.spec, self.progress, self._best_weights)
+            raise
         return metrics
+
+    def _weights_by_head(self) -> dict[str, float]:
+        return dict(zip(self.spec.heads, self.engine.model.task_weights, strict=True))
+
+    def _evaluator(self, sets: dict[str, tuple[str, Sentences]]) -> Evaluator:
+        """Entities of the labels that only the starting model knows are not annotated, so they are not counted."""
+        test_sets = {}
+        for key, (name, sentences) in sets.items():
+            task = self.tasks[name]
+            labels = (
+                {*task.train.labels, *sentences.labels} if self.config.start_from and task.tags.kind == "ner" else None
+            )
+            test_sets[key] = TestSet(name, sentences, labels)
+        return Evaluator(self.spec, test_sets, self._training_text)
 
     def _tagger(self, weights: Weights) -> Tagger:
         """A plain copy of the generator: it is what gets saved, and ZeRO-3's hooks have no part in it."""
-        return Tagger(self.spec, weights, self.group.device, self.engine.dtype)
+        return Tagger(self.spec, weights, str(self.group.device), precision_name(self.engine.dtype))
 
     def _spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Scoring can outlast the seconds between a signal and the kill, so it is given up."""
@@ -198,6 +227,7 @@ class Trainer:
         def save() -> None:
             with self.folder.writing():
                 save_model(self.folder.model, self.spec, self._best_weights)
+                self._training_text.save(self.folder.path)
 
         if self._best_weights:
             self.group.on_first(save)
@@ -205,10 +235,13 @@ class Trainer:
     def _save_discriminator(self) -> None:
         def save() -> None:
             with self.folder.writing():
-                save_discriminator(self.folder.discriminator, self.config.gan, weights)
+                save_discriminator(self.folder.discriminator, replace(self.config.gan, layers=depth), weights)
 
         if self.config.gan.path_noise:  # one that never saw a wrong path calls every label right
-            weights = self.engine.weights()
+            weights, depth = (
+                self.engine.weights(),
+                min(self.config.gan.layers, self.engine.model.generator.encoder.depth),
+            )
             self.group.on_first(save)
 
     def _checkpoint(self) -> None:

@@ -19,7 +19,7 @@ from slgan_mt.data.sentence import Sentence, Source, Span
 from slgan_mt.encoding.units import split_units
 from slgan_mt.evaluation.evaluator import Evaluator
 from slgan_mt.evaluation.evaluator import TestSet as Labelled
-from slgan_mt.storage.model_folder import load_model
+from slgan_mt.storage.training_text import TrainingText
 from slgan_mt.training.folder import DISCRIMINATOR, RunFolder
 
 from taggers import HARD_TEXTS, LABELS, SAVED, random_tagger
@@ -60,7 +60,7 @@ def test_taking_every_suggestion_gives_the_models_own_labels(tmp_path, kind, uni
         fixed[each.sentence] = fixed[each.sentence] - set(each.labelled) | set(each.suggested)
     fixed = [each._replace(spans=tuple(sorted(spans))) for each, spans in zip(sentences, fixed, strict=True)]
     assert len(findings) > 20 and not list(auditor.findings(fixed))
-    scores = Evaluator(tagger.spec, {"t": Labelled("t", fixed)}, tagger.device).run(tagger).scores["t"]
+    scores = Evaluator(tagger.spec, {"t": Labelled("t", fixed)}).run(tagger).scores["t"]
     assert scores["gold_words_f1" if kind == "pos" else "f1"] == 1
 
 
@@ -71,7 +71,11 @@ def test_the_crfs_doubt_is_the_log_odds_over_all_paths_for_each_changed_tag(tmp_
     auditor, checked = auditor_of(tmp_path, "t"), 0
     for seed in range(10):
         sentence = labelled_at_random("小王去杭", "ner", "char", Random(seed))
-        ((_, _, (emissions, scores, _), labelled),) = auditor.read([sentence])
+        ((_, _, lattice, labelled),) = auditor.read([sentence])
+        emissions, scores, labelled = map(
+            torch.tensor, (lattice.emissions, auditor.network.crf("t").transitions, labelled)
+        )
+        emissions = emissions.double()
         paths = torch.cartesian_prod(*[torch.arange(9)] * 4)
         totals = emissions[range(4), paths].sum(1) + scores[paths[:, :-1], paths[:, 1:]].sum(1)
         totals += scores[-2, paths[:, 0]] + scores[-1, paths[:, -1]]
@@ -190,9 +194,10 @@ def test_training_data_is_judged_by_folds_that_never_saw_it(encoder, slgan, tmp_
     assert sorted(judged[0] + judged[1]) == sorted(everything) and json.loads(output)["findings"]
     for fold, sentences, others in zip(folds, judged, judged[::-1], strict=True):
         for task in load_tasks(load_config(fold / "config.yaml"))[0].values():
-            assert len(task.train) > 5 and not set(task.train.texts()) & {each.text for each in sentences}
+            assert len(task.train) > 5 and len(task.dev) > 0
+            assert not {*task.train.texts(), *task.dev.texts()} & {each.text for each in sentences}
         ours, theirs = ({each.text[a:b] for each in side for a, b, _ in each.spans} for side in (sentences, others))
-        learnt = load_model(fold)[0].known_words["ws"]
+        learnt = TrainingText.of_model(fold / "model").words["ws"]
         assert not any(word in learnt for word in ours - theirs) and any(word in learnt for word in theirs - ours)
 
     def times():
@@ -203,6 +208,8 @@ def test_training_data_is_judged_by_folds_that_never_saw_it(encoder, slgan, tmp_
     data.write_bytes(data.read_bytes().replace(b"B-LOC", b"B-ORG", 1))
     slgan(*arguments)
     assert not times() & before
+    (folds[0] / "metrics.json").write_text("")  # only other data or settings let a fold be trained again
+    assert "cannot be read" in slgan(*arguments, status=2) and (folds[0] / "model/model.safetensors").exists()
 
 
 def test_refusals_name_the_cause(trained, slgan, tmp_path):
@@ -211,7 +218,6 @@ def test_refusals_name_the_cause(trained, slgan, tmp_path):
     save_file(load_file(trained.folder / DISCRIMINATOR), run / DISCRIMINATOR, {"format_version": "2"})
     for arguments, cause in [
         ([run, dev], "one of the run's tasks: ws, pos, ner"),
-        ([run, dev, dev, "--task", "ws"], "Give one file"),
         ([run, tmp_path / "absent", "--task", "ws"], "absent"),
         ([run, dev, "--task", "ws"], "its format version is 2"),
         ([run, "--task", "ws", "train.fold=6"], "beyond train.folds=5"),
@@ -225,7 +231,7 @@ def test_refusals_name_the_cause(trained, slgan, tmp_path):
 
 
 def test_a_released_discriminator_gives_the_verdicts_that_it_gave(tmp_path):
-    shutil.copytree(SAVED / "checkpoint1/model", tmp_path / "model")
+    shutil.copytree(SAVED / "discriminator1_model", tmp_path / "model")
     shutil.copy(SAVED / "discriminator1.safetensors", tmp_path / DISCRIMINATOR)
     sentences = read(Source(SAVED / "checkpoint_run/data.conll", "ws")).sentences[:2]
     verdicts = [finding.discriminator for finding in auditor_of(tmp_path, "ws").findings(sentences)]

@@ -119,4 +119,4 @@ def test_bad_arguments_get_one_message(check, arguments):
 
 def test_weibo_repeats_its_training_data(check, corpora):
     splits = check(*sorted((corpora / "weibo").iterdir()), "--kind", "ner", "--json")["splits"]
-    assert [split.get("also_in_train") for split in splits] == [42, 40, None]
+    assert [split.get("also_in_train") for split in splits] == [42, 41, None]

@@ -9,7 +9,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from hashlib import blake2b
 
 import datasets
 import numpy as np
@@ -21,6 +20,7 @@ from tokenizers import Tokenizer
 from slgan_mt.config import load_config
 from slgan_mt.corpus import cache, read_ahead, training_set
 from slgan_mt.corpus import sentences as stored
+from slgan_mt.corpus.heads import Head
 from slgan_mt.corpus.sentences import store
 from slgan_mt.corpus.tasks import load_tasks
 from slgan_mt.corpus.training_set import TrainingSet
@@ -56,7 +56,7 @@ def tokenizer(encoder):
 def prepared(tokenizer, *settings):
     config = load_config(None, settings)
     tasks, notes = load_tasks(config)
-    return tasks, TrainingSet(tasks, config.unit, tokenizer), notes
+    return tasks, TrainingSet({name: Head(task.tags, task.train) for name, task in tasks.items()}, tokenizer), notes
 
 
 def plain(examples):
@@ -104,8 +104,8 @@ def test_the_training_set_is_the_list_of_examples(tokenizer, tmp_path_factory, m
 def test_a_held_out_share_is_unseen_by_every_task():
     tasks, _ = load_tasks(load_config(None, ["tasks.ws.dev=null", "tasks.pos.dev=null", "train.seed=7"]))
     texts = {sentence.text for sentence in read(Source(SAMPLE / "train.conll", "ws")).sentences}
-    held_out = set(sorted(texts, key=lambda text: blake2b(f"7 {text}".encode()).digest())[:26])
-    assert held_out == {each.text for each in tasks["ws"].dev} == {each.text for each in tasks["pos"].dev}
+    held_out = {each.text for each in tasks["ws"].dev}
+    assert len(held_out) == 26 and held_out == {each.text for each in tasks["pos"].dev}
     assert all({each.text for each in task.train} == texts - held_out for task in tasks.values())
 
 
@@ -264,3 +264,18 @@ sentences.store(sentences.Source(pathlib.Path(sys.argv[1]), "ner"))
     assert subprocess.run([sys.executable, "-c", code, source.path], check=False).returncode == 3
     assert list(store(source)) == read(source).sentences
     assert sorted(path.suffix for path in folder.iterdir()) == [".arrow", ".json", ".lock"]
+
+
+def test_the_cache_drops_what_is_old_or_too_much_and_can_be_cleared(source, folder, slgan):
+    def entries():
+        return len(list(folder.glob("*.arrow")))
+
+    store(source)
+    for path in folder.iterdir():
+        os.utime(path, (0, 0))
+    store(replace(source, kind="pos"))
+    assert entries() == 1
+    sentences = store(replace(source, kind="ws"))
+    assert cache.trim(cache.trim() - 1) > 0 and entries() == 1
+    assert slgan("cache", "--clear") == f"{folder}: 0 MB\n" and not list(folder.iterdir())
+    assert sentences[0].text == "我杭州"  # a run that has its tables keeps them

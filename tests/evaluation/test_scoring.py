@@ -81,15 +81,20 @@ def test_formats_and_whitespace_may_differ(compare):
 @pytest.mark.parametrize(
     ("predicted", "message"),
     [
-        ("我们 来\n好 的 吗\n", "sentence 2, at character 3 without whitespace: '好的吧' against '好的吗'$"),
+        ("我们 来\n好 的 吗\n", "sentence 2, at character 3 without whitespace: '好的吧' against '好的吗';"),
         ("我们 来\n好 的\n", "sentence 2, at character 3"),
         ("好 的 吧\n", "sentence 1, at character 1.*they have 2 and 1 sentences"),
-        ("我们 来\n", "from sentence 2, '好的吧'; they have 2 and 1 sentences"),
+        ("我们 来\n", "in sentence 2.*'好的吧' against ''; they have 2 and 1 sentences"),
     ],
 )
 def test_different_texts_are_refused_at_the_first_place(compare, predicted, message):
     with pytest.raises(InputError, match=message):
         compare("ws", "我们 来\n好 的 吧\n", predicted)
+
+
+def test_sentences_may_break_elsewhere_and_a_word_across_a_gold_break_is_wrong(compare):
+    assert compare("ws", "我们 来\n好 的 吧\n", "我们\n来 好 的 吧\n")["f1"] == 1
+    assert compare("ws", "我们 来\n好 的 吧\n", "我们 来好 的 吧\n")["correct"] == 3
 
 
 def test_the_prediction_may_have_its_own_column_and_encoding(tmp_path, monkeypatch):

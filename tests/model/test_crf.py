@@ -8,6 +8,7 @@ import torchcrf
 from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
+from slgan_mt.decoding.crf import IMPOSSIBLE
 from slgan_mt.encoding.tags import MAX_TAGS, TagSet
 from slgan_mt.model import crf
 
@@ -16,7 +17,7 @@ from tiny import sequences
 pytestmark = pytest.mark.gpu
 
 
-@pytest.fixture(params=["packed", "kernel"], autouse=True)
+@pytest.fixture(params=["cpu", "kernel"], autouse=True)
 def backend(request, use_kernels):
     use_kernels(request.param == "kernel")
 
@@ -43,8 +44,8 @@ def test_equals_enumeration(device, seed, constrained):
     raw_emissions, raw_transitions = emissions, transitions = lattice(lengths, len(tags), device)
     if constrained:
         codes = torch.tensor([tags.anything, tags.opening])[torch.randint(2, (sum(lengths),))]
-        emissions = emissions + torch.tensor(~tags.allowed())[codes].to(device) * crf.IMPOSSIBLE
-        transitions = transitions.masked_fill(torch.tensor(~tags.legal(), device=device), crf.IMPOSSIBLE)
+        emissions = emissions + torch.tensor(~tags.allowed())[codes].to(device) * IMPOSSIBLE
+        transitions = transitions.masked_fill(torch.tensor(~tags.legal(), device=device), IMPOSSIBLE)
     batch, weights = sequences(lengths, device), torch.rand(len(lengths), device=device)
     enumerated = [every_path(part, transitions) for part in emissions.split(lengths) if len(part)]
     present = torch.tensor(lengths, device=device) > 0
@@ -63,7 +64,10 @@ def test_equals_enumeration(device, seed, constrained):
     marginals = torch.cat(
         [torch.einsum("p,plt->lt", totals.softmax(0), one_hot[paths]) for paths, totals in enumerated]
     )
-    assert_close(crf.marginals(emissions, transitions, batch), marginals.float())
+    assert_close(
+        torch.autograd.grad(crf.log_partition(emissions[None], transitions, batch).sum(), emissions)[0],
+        marginals.float(),
+    )
 
     paths, totals = max(enumerated, key=lambda pair: len(pair[0]))
     start = int(batch.offsets[lengths.index(4)])
@@ -80,7 +84,7 @@ def test_equals_pytorch_crf(device, tags):
     lengths = [3, 1] if tags > 256 else [9, 1, 14, 2] if device.type == "cpu" else [90, 1, 300, 2, 33]
     emissions, transitions = lattice(lengths, tags, device)
     gold = torch.randint(tags, (sum(lengths),), device=device)
-    masked = emissions + (gold[:, None] != torch.arange(tags, device=device)) * crf.IMPOSSIBLE
+    masked = emissions + (gold[:, None] != torch.arange(tags, device=device)) * IMPOSSIBLE
     losses, path = crf.loss_and_path(torch.stack([emissions, masked]), transitions, sequences(lengths, device))
 
     oracle = torchcrf.CRF(tags).to(device, torch.float64)
@@ -101,10 +105,10 @@ def test_the_selectable_reference_agrees_on_partly_labelled_text(device):
     lengths, tags = [5, 1, 3], TagSet("ws", "char", ["WORD"])
     emissions, transitions = lattice(lengths, len(tags), device)
     gold = [0, 2, tags.anything, tags.opening, tags.anything, 3, tags.anything, tags.continuing, 3]
-    penalty = torch.tensor(~tags.allowed()[[[tags.anything] * 9, gold]], device=device) * crf.IMPOSSIBLE
+    penalty = torch.tensor(~tags.allowed()[[[tags.anything] * 9, gold]], device=device) * IMPOSSIBLE
     results = []
     for function in (crf.loss_and_path, crf.reference_loss_and_path):
-        legal = transitions.masked_fill(torch.tensor(~tags.legal(), device=device), crf.IMPOSSIBLE)
+        legal = transitions.masked_fill(torch.tensor(~tags.legal(), device=device), IMPOSSIBLE)
         losses, path = function(emissions + penalty, legal, sequences(lengths, device))
         results.append((losses, path, torch.autograd.grad(losses.sum(), (emissions, transitions))))
     assert_close(*results)
@@ -114,6 +118,6 @@ def test_confident_emissions_that_contradict_each_other_stay_exact(device):
     tags = TagSet("ws", "char", ["WORD"])
     emissions = torch.zeros(4, 4, device=device)
     emissions[:, 0] = 120  # every unit insists on B, and exp(-120) is zero in fp32
-    transitions = torch.tensor(~tags.legal(), device=device) * crf.IMPOSSIBLE
+    transitions = torch.tensor(~tags.legal(), device=device) * IMPOSSIBLE
     expected = every_path(emissions, transitions)[1].logsumexp(0).float()
     assert_close(crf.log_partition(emissions[None], transitions, sequences([4], device))[0, 0], expected)

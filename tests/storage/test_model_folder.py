@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -15,7 +16,7 @@ import pytest
 import torch
 
 from slgan_mt import Tagger
-from slgan_mt.config import load_config
+from slgan_mt.config import flat_settings, load_config
 from slgan_mt.errors import InputError
 from slgan_mt.export.exporter import export_model
 from slgan_mt.model.encoder import described_encoder
@@ -74,7 +75,7 @@ def test_a_kill_at_any_step_of_saving_leaves_a_whole_model(tagger, tmp_path, mon
     def killable(move):
         return lambda *paths: move(*paths) if next(steps_left) else sys.exit()
 
-    for fatal in range(6):
+    for fatal in range(5):
         tagger.save_pretrained(tmp_path)
         steps_left = count(fatal, -1)
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
@@ -82,15 +83,15 @@ def test_a_kill_at_any_step_of_saving_leaves_a_whole_model(tagger, tmp_path, mon
             patch.setattr(Path, "replace", killable(Path.replace))
             other.save_pretrained(tmp_path)
         outcomes.append(tags_with(tmp_path))
-    assert outcomes == [tagger(TEXT)] + 5 * [other(TEXT)]
+    assert outcomes == [tagger(TEXT)] + 4 * [other(TEXT)]
 
 
 @pytest.mark.parametrize(
     ("model", "name", "contents", "cause"),
     [
         ("format1", "model.safetensors", b"cut short", "Cannot load the model"),
-        ("format1", "model.json", b'{"format_version": 2}', "format version is 2"),
-        ("format1", "model.json", b'{"format_version": 1}', "lacks 'unit'"),
+        ("format1", "model.json", b'{"format_version": 3}', "format version is 3"),
+        ("format1", "model.json", b'{"format_version": 1}', "lacks 'tasks'"),
         ("format1", "model.safetensors", (MODEL / "known_words.safetensors").read_bytes(), "do not fit"),
         ("format1_int8", "model.onnx", b"cut short", "ONNX graph"),
     ],
@@ -103,13 +104,56 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, model, name, contents, ca
         Tagger.from_pretrained(folder)
 
 
+@pytest.mark.parametrize("saved_again", [False, True], ids=["format 1", "format 2"])
+def test_weights_with_a_zeroed_tail_are_refused(tagger, tmp_path, saved_again):
+    tagger.save_pretrained(tmp_path) if saved_again else shutil.copytree(MODEL, tmp_path, dirs_exist_ok=True)
+    weights = tmp_path / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4096] + bytes(4096))
+    with pytest.raises(InputError, match=r"has changed since|ends in zeros"):
+        Tagger.from_pretrained(tmp_path)
+
+
+def test_a_git_lfs_pointer_is_named(tmp_path):
+    folder = shutil.copytree(MODEL, tmp_path / "model")
+    (folder / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    with pytest.raises(InputError, match=r"model\.safetensors is a Git LFS pointer.*git lfs pull"):
+        Tagger.from_pretrained(folder)
+
+
+def test_a_model_of_format_1_keeps_its_known_words_but_does_not_hand_them_on(slgan, tagger, tmp_path):
+    def scores(model):
+        return json.loads(slgan("evaluate", model, SAMPLE / "dev.conll", "--task", "ws", "--json"))
+
+    shutil.copytree(MODEL, tmp_path, dirs_exist_ok=True)
+    tagger.save_pretrained(tmp_path)
+    before, after = scores(MODEL), scores(tmp_path)
+    assert 0 < before.pop("r_oov") < 1 and before == after
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "README.md",
+        "model.json",
+        "model.safetensors",
+        "tokenizer.json",
+    }
+
+
+def test_a_runs_folder_means_the_runs_own_model(tagger, tmp_path):
+    tagger.save_pretrained(tmp_path / "model")
+    shutil.copytree(SAVED / "format1_int8", tmp_path, dirs_exist_ok=True)  # as an export could once be written
+    (tmp_path / "slgan-inputs.json").write_text("{}")
+    assert (
+        not Tagger.from_pretrained(tmp_path).spec.graph and Tagger.from_pretrained(tmp_path / "model.json").spec.graph
+    )
+    with pytest.raises(InputError, match="is a run's folder"):
+        export_model(tagger.spec, tagger.weights, tmp_path, False, {})
+
+
 def test_a_path_that_looks_like_a_hub_name_stays_a_path(tagger, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)  # importing it now fails
     tagger.save_pretrained("runs/mine")
     assert tags_with("runs/mine") == tagger(TEXT)
-    for mistyped in ("runs/mnie", "mine", "./rnus/mine", "rnus/mine/model", Path("rnus/mine")):
-        with pytest.raises(InputError, match=r"no such folder\.$"):
+    for mistyped in ("runs/mnie", "rnus/mine", "mine", "./rnus/mine", "rnus/mine/model", Path("rnus/mine")):
+        with pytest.raises(InputError, match="no such folder"):
             Tagger.from_pretrained(mistyped)
 
 
@@ -172,7 +216,7 @@ tagger.save_pretrained("hf:me/new")
 tagger.save_pretrained("hf://me/shared", private=False)
 for name in ("me/new", "hf:me/shared@main"):
     assert Tagger.from_pretrained(name)("北京") == tagger("北京")
-for action, name in ((tagger.save_pretrained, "hf:me/public"), (Tagger.from_pretrained, "me/absent")):
+for action, name in ((tagger.save_pretrained, "hf:me/public"), (Tagger.from_pretrained, "hf:me/absent")):
     try:
         action(name)
     except InputError as error:
@@ -192,9 +236,9 @@ def test_the_hub_takes_a_model_in_private_and_gives_it_back(tmp_path):
         done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=120)
         server.shutdown()
     assert done.returncode == 0, done.stderr
-    assert "it is public" in done.stdout and "me/absent: there is no such folder, and the hub" in done.stdout
+    assert "it is public" in done.stdout and "me/absent: the hub did not" in done.stdout
     held = {name: (each["private"], len(each["files"])) for name, each in repositories.items()}
-    assert held == {"new": (True, 5), "shared": (False, 5), "public": (False, 0)}
+    assert held == {"new": (True, 4), "shared": (False, 4), "public": (False, 0)}
 
 
 def test_the_card_holds_scores_data_and_settings_as_plain_text(tmp_path):
@@ -204,10 +248,12 @@ def test_the_card_holds_scores_data_and_settings_as_plain_text(tmp_path):
     spec = random_tagger({"_ner_": "ner"}, labels={"ner": [label]}).spec
     config = load_config(None, [f"encoder={tmp_path}", f"output={tmp_path}/run", "train.seed=77"])
     metrics = {"dev": {"_ner_": {"f1": 0.91234, "gold": 5}}, "test": {}, "best_epoch": 2}
-    card = model_card(config, spec, metrics, {"_ner_": 260})
+    card = model_card(dict(flat_settings(asdict(config))), spec, metrics, {"_ner_": 260})
     html = MarkdownIt("js-default").render(card)
     for cell in ("91.23", "260", "train.conll", "77", "_ner_", "&lt;img src=x&gt;|[a](b)*c*", tmp_path.name):
         assert f"<td>{cell}</td>" in html
+    spec = random_tagger({"ner": "ner"}, labels={"ner": ["\x1b[2J"]}).spec
+    assert "\x1b" not in model_card(dict(flat_settings(asdict(config))), spec, metrics, {})
     assert str(tmp_path.parent) not in card and str(SAMPLE) not in card
 
 
@@ -222,7 +268,7 @@ def test_an_export_gives_the_logits_of_torch(tmp_path, sizes, int8, error):
             each.network.logits(pieces, lengths) for each in (trained, Tagger.from_pretrained(tmp_path))
         )
     for task, logits in expected.items():
-        assert (actual[task] - logits).norm() / (logits - logits.mean(0)).norm() < error
+        assert np.linalg.norm(actual[task] - logits) / np.linalg.norm(logits - logits.mean(0)) < error
 
 
 def test_int8_tags_a_text_alone_as_in_a_batch(tmp_path):

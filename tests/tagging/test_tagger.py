@@ -1,7 +1,10 @@
 import json
 import math
+import os
+import pickle
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice, pairwise, product
 
@@ -14,20 +17,20 @@ from hypothesis import strategies as st
 from slgan_mt import Tagger
 from slgan_mt.data.readers import read
 from slgan_mt.data.sentence import UNKNOWN, WORD, Sentence, Source, Span
-from slgan_mt.decoding import document
 from slgan_mt.encoding.examples import View, build_examples
 from slgan_mt.errors import InputError
 from slgan_mt.evaluation import evaluator
 from slgan_mt.evaluation.calibration import TEMPERATURES, best_temperature, calibration_error
 from slgan_mt.evaluation.scoring import score
 from slgan_mt.model.hardware import runs_kernels
+from slgan_mt.storage.training_text import KnownWords, TrainingText
 
-from taggers import HARD, HARD_TEXTS, MODEL, assert_same_spans, assert_sound, random_tagger, spans
+from taggers import HARD, HARD_TEXTS, MODEL, SAVED, assert_same_spans, assert_sound, random_tagger, spans
 from tiny import SAMPLE
 
 ALL = {"ws": "ws", "pos": "pos", "ner": "ner"}
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
-TRICKY = "山川a1 \n\r\u0301\u200d\u0600\ud83d🇩🇪\u1109\u1165"
+TRICKY = "。.”山川a1 \n\r\u0301\u200d\u0600\ud83d🇩🇪\u1109\u1165"
 TEXTS = st.text(st.characters(exclude_categories=()) | st.sampled_from(TRICKY), max_size=12)
 
 
@@ -87,12 +90,17 @@ def test_the_encoder_sees_raw_text_as_it_sees_training_data(tagger, batches):
     assert len(batches[-1].pieces) == 2 + 7 and spec.tokenizer.unknown_id not in batches[1].pieces[1:-2]
 
 
-def test_tagging_gives_the_words_that_the_run_scored(trained):
-    gold = read(Source(SAMPLE / "test.conll", "ws")).sentences
+@pytest.mark.parametrize(
+    ("task", "layer", "key"), [("ws", "words", None), ("pos", "words", "pos"), ("ner", "entities", "label")]
+)
+def test_a_runs_scores_are_those_of_what_is_tagged(trained, task, layer, key):
+    gold = read(Source(SAMPLE / "test.conll", task)).sentences
     results = Tagger.from_pretrained(trained.folder)([sentence.text for sentence in gold])
-    predicted = [[Span(word["start"], word["end"], WORD) for word in result["words"]] for result in results]
-    expected = json.loads((trained.folder / "metrics.json").read_bytes())["test"]["ws"]["f1"]
-    assert score(gold, predicted, "ws")["f1"] == expected
+    predicted = [
+        [Span(each["start"], each["end"], each.get(key, WORD)) for each in result[layer]] for result in results
+    ]
+    expected = json.loads((trained.folder / "metrics.json").read_bytes())["test"][task]["f1"]
+    assert score(gold, predicted, task)["f1"] == expected
 
 
 def test_a_model_has_temperatures_and_a_card_but_no_training_word_and_no_path(trained):
@@ -101,6 +109,8 @@ def test_a_model_has_temperatures_and_a_card_but_no_training_word_and_no_path(tr
     contents = b"".join(path.read_bytes() for path in (trained.folder / "model").iterdir())
     assert "北京".encode() not in contents and str(trained.folder.parents[1]).encode() not in contents
     assert str(SAMPLE).encode() not in contents
+    assert KnownWords.hash("北京").to_bytes(8, "little", signed=True) not in contents
+    assert "北京" in TrainingText.of_model(trained.folder / "model").words["ws"]
 
 
 @pytest.mark.gpu
@@ -119,6 +129,37 @@ def test_tagging_imports_no_training_library():
     assert "torch" in modules and not {"deepspeed", "ray", "transformers", "datasets", "onnxruntime"} & set(modules)
 
 
+def test_an_export_tags_without_torch():
+    model = str(SAVED / "format1_int8")
+    code = f"import sys, slgan_mt.cli; slgan_mt.Tagger.from_pretrained({model!r})('山'); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "onnxruntime" in modules and "torch" not in modules
+
+
+@pytest.mark.parametrize("name", ["format1", "format1_int8"])
+def test_a_tagger_survives_pickling_with_its_choices(name):
+    tagger = Tagger.from_pretrained(SAVED / name).using("pos", ["王明天"], only=True)
+    result = pickle.loads(pickle.dumps(tagger))("小王明天去北京")
+    assert result == tagger("小王明天去北京") and "王明天" in tagger.cut("小王明天去北京") and result["entities"] == []
+
+
+def test_the_crfs_take_fewer_units_at_once_where_there_are_many_tags():
+    many = random_tagger({"pos": "pos"}, labels={"pos": [f"T{number}" for number in range(196)]})
+    tracemalloc.start()
+    many(["山川杭州"] * 1500)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6  # a table of tags × tags for each text would take 3.7 GB
+
+
+def test_bf16_keeps_few_compiled_primitives(monkeypatch):
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        monkeypatch.setenv(variable, "")
+        monkeypatch.delenv(variable)
+    Tagger.from_pretrained(MODEL, "cpu", "bf16")
+    assert os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] == os.environ["LRU_CACHE_CAPACITY"] == "16"
+
+
 @pytest.mark.parametrize(("kind", "layer"), [("ws", "words"), ("pos", "words"), ("ner", "entities")])
 @pytest.mark.parametrize("temperature", [0.6, 2.5])
 def test_a_score_is_the_share_of_all_paths_that_hold_the_span(kind, layer, temperature):
@@ -129,7 +170,7 @@ def test_a_score_is_the_share_of_all_paths_that_hold_the_span(kind, layer, tempe
     (example,) = build_examples([View([Sentence(text, (), None)], tags, "text")], "char", tagger.spec.tokenizer)
     ids, windows, rows = example.pieces
     logits = tagger.network.logits(ids, np.array(windows), rows)["task"].tolist()
-    moves = tagger.network._heads["task"].transitions().tolist()
+    moves = tagger.network.generator.by_task["task"].transitions().tolist()
     legal, weights = tags.legal(), {}
     for path in product(range(len(tags)), repeat=len(text)):
         if all(legal[step] for step in (*pairwise((-2, *path)), (-1, path[-1]))):
@@ -159,8 +200,8 @@ def test_the_temperature_that_made_the_verdicts_is_found():
 def test_temperatures_are_fitted_on_the_scores_that_users_get(tagger):
     sentences = read(Source(SAMPLE / "dev.conll", "ner")).sentences
     unlabelled = sentences[0]._replace(spans=(Span(0, len(sentences[0].text), UNKNOWN),))
-    dev = evaluator.Evaluator(tagger.spec, {"dev": evaluator.TestSet("ner", [*sentences, unlabelled])}, tagger.device)
-    probabilities, right = dev.verdicts(outcome := dev.run(tagger, temperatures=[1]), "dev")
+    dev = evaluator.Evaluator(tagger.spec, {"dev": evaluator.TestSet("ner", [*sentences, unlabelled])})
+    probabilities, right = dev.counted_spans(outcome := dev.run(tagger, temperatures=[1]), "dev")
     scores = [entity["score"] for result in tagger([each.text for each in sentences]) for entity in result["entities"]]
     assert probabilities[0] == pytest.approx(scores, abs=1e-4) and right.sum() == outcome.scores["dev"]["correct"]
 
@@ -174,7 +215,7 @@ def test_a_stream_is_read_only_a_chunk_ahead(tagger):
     taken = count()
     results = tagger.stream(f"第{next(taken)}章" for _ in iter(int, 1))
     assert next(results)["text"] == "第0章" and next(taken) < 20
-    assert len(list(islice(results, 9000))) == 9000 and next(taken) < 9000 + tagger._decoder.budget // 5
+    assert len(list(islice(results, 9000))) == 9000 and next(taken) < 9000 + tagger.network.unit_budget // 5
     assert len(list(islice(tagger.stream("" for _ in iter(int, 1)), 3))) == 3
     assert [each["text"] for each in tagger(["", "杭州", "\u200b"])] == ["", "杭州", "\u200b"] and tagger([]) == []
 
@@ -187,8 +228,7 @@ def test_threads_share_a_tagger(tagger, together):
 
 @pytest.mark.parametrize("ending", ["。", "，"])
 def test_a_novel_passes_the_encoder_in_small_batches(tagger, batches, monkeypatch, ending):
-    monkeypatch.setattr(document, "LONG", 300)
-    monkeypatch.setattr(tagger._decoder, "budget", 500)
+    monkeypatch.setattr(tagger.network, "unit_budget", 500)
     novel = f"小王明天去北京看USB-C线{ending}" * 160
     before, result, after = tagger(["杭州", novel, "西湖"])
     assert max(len(batch.pieces) for batch in batches) <= (1024 if tagger.device.type == "cpu" else 16384)
@@ -201,8 +241,7 @@ def test_a_novel_passes_the_encoder_in_small_batches(tagger, batches, monkeypatc
         assert_same_spans({"words": result["words"][-len(words) :], "entities": []}, {"words": moved, "entities": []})
 
 
-def test_a_novel_is_cut_inside_no_known_word_or_entity(tagger, monkeypatch):
-    monkeypatch.setattr(document, "LONG", 100)
+def test_a_novel_is_cut_inside_no_known_word_or_entity(tagger):
     assert spans(tagger.using(dictionary=[("早安。 少女", None, "ORG")])("早安。 少女" * 60), "entities") == 60 * [
         ("早安。 少女", "ORG")
     ]
@@ -285,7 +324,7 @@ def test_a_wrong_device_or_precision_is_named(option, cause):
 
 
 def test_half_precision_follows_fp32(tagger):
-    half = Tagger(tagger.spec, tagger.weights, tagger.device, torch.bfloat16)
+    half = Tagger(tagger.spec, tagger.weights, str(tagger.device), "bf16")
     assert_same_spans(half("小王去北京"), tagger("小王去北京"), tolerance=0.03)
     pieces, lengths = np.arange(30) % 8, np.array([20, 7, 3])
     with torch.inference_mode():

@@ -3,6 +3,7 @@ import json
 import shutil
 import sys
 from html.parser import HTMLParser
+from importlib.metadata import version
 
 import conllu
 import pytest
@@ -13,6 +14,7 @@ from slgan_mt.data.readers import read
 from slgan_mt.data.sentence import WORD, Sentence, Source, Span
 from slgan_mt.evaluation.mistakes import confusions
 
+from launch import finish, start
 from taggers import HARD_TEXTS, MODEL, assert_same_spans, random_tagger, spans
 from tiny import SAMPLE
 
@@ -82,8 +84,8 @@ def test_each_line_of_a_file_as_people_save_it_gets_a_result(slgan, tmp_path, mo
 @pytest.mark.parametrize(
     ("name", "contents", "cause"),
     [
-        ("a.txt", b"fine\n" + "杭州".encode("gbk"), "a.txt, line 2: not utf-8 text; set `encoding`"),
-        ("a.jsonl", b'{"text": "a"}\n{"text": null}', 'a.jsonl, line 2: no string under "text"'),
+        ("a.txt", "杭州".encode("gbk"), "a.txt, line 1: not utf-8 text; set `encoding`"),
+        ("a.jsonl", b'{"text": null}', 'a.jsonl, line 1: no string under "text"'),
         ("a.jsonl", b"plain", "a.jsonl, line 1: not JSON"),
         ("a.gz", b"plain", "cannot be read"),
         ("out", b"mine", "is also an input"),
@@ -96,11 +98,68 @@ def test_bad_input_is_named_and_the_output_kept(slgan, tmp_path, name, contents,
     assert (tmp_path / "out").read_text() == "mine" and {path.name for path in tmp_path.iterdir()} == {"out", name}
 
 
+def test_a_bad_line_gets_an_error_in_its_place_and_the_rest_is_tagged(slgan, tmp_path):
+    (tmp_path / "in.txt").write_bytes("杭州\n".encode() + b"a\xff\n" + "西湖\r下雨\n".encode())
+    errors = slgan("predict", MODEL, tmp_path / "in.txt", "--output", tmp_path / "out", status=2)
+    first, bad, last = map(json.loads, (tmp_path / "out").read_bytes().splitlines())
+    assert (first["text"], bad["line"], last["text"]) == ("杭州", 2, "西湖\r下雨") and "not utf-8" in bad["error"]
+    assert "in.txt, line 2" in errors and "1 line(s) could not be read" in errors
+
+
+def test_a_row_keeps_its_other_fields(slgan, tmp_path):
+    row = {"id": 2**70, "text": "杭州", "meta": {"a": [None, 1.5, "\u2028\ud83d"]}}
+    (tmp_path / "in.jsonl").write_text(json.dumps(row))
+    (line,) = slgan("predict", MODEL, tmp_path / "in.jsonl").splitlines()
+    assert json.loads(line).items() >= row.items() and json.loads(line)["words"]
+
+
+@pytest.mark.parametrize(
+    "contents", ["杭\tB-LOC\n州\tI-LOC\n好\tO\n\n走\tO\n", "杭州 PROPN B-LOC\n好 ADJ O\n\n走 VERB O\n"]
+)
+def test_a_labelled_file_is_tagged_as_its_sentences_whatever_its_name(slgan, tmp_path, contents):
+    (tmp_path / "test.txt").write_text(contents, encoding="utf-8")
+    assert [json.loads(line)["text"] for line in slgan("predict", MODEL, tmp_path / "test.txt").splitlines()] == [
+        "杭州好",
+        "走",
+    ]
+
+
+@pytest.mark.parametrize("to", ["conll", "conllu"])
+def test_a_text_with_nul_is_written_so_that_it_reads_back(slgan, tmp_path, to):
+    slgan("predict", MODEL, jsonl(tmp_path, ["杭州\0下雨"]), "--output", tmp_path / f"out.{to}")
+    assert [each.text for each in read(Source(tmp_path / f"out.{to}", "ws")).sentences] == ["杭州\ufffd下雨"]
+
+
+def test_a_full_standard_output_gets_a_message():
+    output = finish(start("sh", "-c", f"slgan check {SAMPLE}/dev.conll --kind ner --json >/dev/full; echo $?"))
+    assert output.endswith("No space left on device\n2\n") and "Traceback" not in output
+
+
+def test_evaluate_needs_no_task_if_there_is_one_and_takes_a_dictionary(slgan, tmp_path):
+    random_tagger({"words": "ws"}).save_pretrained(tmp_path / "model")
+    (tmp_path / "gold.txt").write_text("小王明天 去杭州\n西湖 很美\n", encoding="utf-8")
+    (tmp_path / "words.txt").write_text("小王明天\n去杭州\n西湖\n很美\n", encoding="utf-8")
+    arguments = "evaluate", tmp_path / "model", tmp_path / "gold.txt", "--json", "--format", "segmented"
+    assert (
+        json.loads(slgan(*arguments))["f1"]
+        < 1
+        == json.loads(slgan(*arguments, "--dictionary", tmp_path / "words.txt"))["f1"]
+    )
+    assert "Set --task" in slgan("evaluate", MODEL, tmp_path / "gold.txt", status=2)
+
+
+def test_the_version_is_shown(slgan):
+    assert slgan("--version") == f"slgan-mt {version('slgan-mt')}\n"
+
+
 def test_conllu_loads_in_the_conllu_package(slgan, tagger, tmp_path):
     slgan("predict", MODEL, jsonl(tmp_path, PRINTABLE), "--output", tmp_path / "out.conllu")
     with (tmp_path / "out.conllu").open(encoding="utf-8") as file:
         parsed = [[(word["form"], word["upos"]) for word in sentence] for sentence in conllu.parse_incr(file)]
-    assert parsed == [spans(result, "words") for result in tagger(PRINTABLE) if result["words"]]
+    results = tagger(PRINTABLE)
+    words = [(form.replace("\0", "\ufffd"), pos) for result in results for form, pos in spans(result, "words")]
+    assert [word for sentence in parsed for word in sentence] == words
+    assert len(parsed) == sum(len(result["sentences"]) for result in results)
 
 
 @pytest.mark.parametrize(("to", "kinds"), [("conllu", "ws pos ner"), ("conll", "ws pos ner"), ("text", "ws")])
@@ -128,6 +187,8 @@ def test_a_model_of_entities_alone_writes_a_row_for_each_unit(slgan, tmp_path):
     path = jsonl(tmp_path, ["Ann won't go to New York, or will she?"])
     first, second = (slgan("predict", model, path, "--to", "conll", "--task", task) for task in "ab")
     assert first != second and first.split()[:8:2] == ["Ann", "wo", "n't", "go"]
+    assert slgan("predict", model, path, "--to", "text") == "Ann wo n't go to New York , or will she ?\n"
+    random_tagger({"a": "ner"}).save_pretrained(model)
     assert "finds no words" in slgan("predict", model, path, "--to", "text", status=2)
 
 

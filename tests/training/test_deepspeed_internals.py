@@ -27,4 +27,4 @@ def test_the_master_shard_is_what_the_model_computes_with(encoder, stage):
 
 def test_the_loss_scaler_keeps_its_state_under_these_names():
     names = {"cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis", "raise_error_at_min_scale"}
-    assert names <= set(DynamicLossScaler.__init__.__code__.co_names)
+    assert names <= vars(DynamicLossScaler(2**12, 1000, 1, 2, False)).keys()

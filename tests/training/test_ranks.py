@@ -59,7 +59,7 @@ def many_ranks(settings, request):
 
 def test_one_rank_equals_plain_pytorch(settings, one_rank, device):
     config = load_config(settings)
-    model, spec, examples = assemble(config, load_tasks(config)[0])
+    model, spec, examples, _ = assemble(config, load_tasks(config)[0])
     before = {name: weight.clone() for name, weight in model.state_dict().items()}
     groups = []
     for name, parameter in model.to(device).named_parameters():

@@ -339,15 +339,25 @@ def test_another_encoder_under_the_same_name_is_refused(brief, encoder, tmp_path
         run(tmp_path / "run", *brief, f"encoder={own}")
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_checkpoint_of_every_released_format_goes_on_to_its_model(tmp_path, version):
-    shutil.copytree(SAVED / f"checkpoint{version}", tmp_path, dirs_exist_ok=True)
-    settings = (tmp_path / "config.yaml").read_text().replace("SAVED", str(SAVED / "checkpoint_run"))
-    (tmp_path / "config.yaml").write_text(settings)
-    config = load_config(tmp_path / "config.yaml", [f"output={tmp_path}"])
-    train(config, load_ds_config(None))
+def released_run(folder, version):
+    shutil.copytree(SAVED / f"checkpoint{version}", folder, dirs_exist_ok=True)
+    settings = (folder / "config.yaml").read_text().replace("SAVED", str(SAVED / "checkpoint_run"))
+    (folder / "config.yaml").write_text(settings)
+    return load_config(folder / "config.yaml", [f"output={folder}"])
+
+
+def test_a_released_checkpoint_goes_on_to_its_model(tmp_path):
+    train(released_run(tmp_path, 2), load_ds_config(None))
     assert json.loads((tmp_path / "launches.jsonl").read_text())["checkpoint"] == "step-3"
     assert_close(weights(tmp_path), load_file(SAVED / "checkpoint_run/expected.safetensors"), rtol=0, atol=1e-5)
+    assert json.loads((tmp_path / "model/model.json").read_bytes())["canonical"] is False  # as it was trained
+
+
+def test_a_pickled_checkpoint_is_refused_with_the_upgrade_step(tmp_path):
+    config = released_run(tmp_path, 2)
+    (tmp_path / "checkpoints/step-3/progress.json").write_text('{"format_version": 1}')
+    with pytest.raises(InputError, match=r"has format 1\. Go on with the run once under slgan-mt 0\.3\.0"):
+        train(config, load_ds_config(None))
 
 
 def test_two_nodes_in_two_network_namespaces_equal_one(brief, unbroken, tmp_path):

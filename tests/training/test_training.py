@@ -287,22 +287,23 @@ def test_no_micro_batch_passes_the_token_budget_and_long_sentences_still_teach(r
 def test_a_run_starts_from_a_trained_model_with_new_labels_and_tasks(trained, tmp_path):
     (tmp_path / "ner.conll").write_text((SAMPLE / "dev.conll").read_text("utf-8").replace("-LOC", "-AREA"), "utf-8")
     tasks = [f"tasks.{name}.{key}" for name in ("new", "ner") for key in ("kind=ner", f"train={tmp_path}/ner.conll")]
-    config = load_config(None, [f"start_from={trained.folder}", "gan.layers=1", *tasks])
-    model, spec, _ = assemble(config, load_tasks(config)[0])
+    config = load_config(None, [f"start_from={trained.folder}", "keep_learned=false", *tasks])
+    model, spec, *_ = assemble(config, load_tasks(config)[0])
     source, old = load_model(trained.folder)
     new = model.generator.state_dict()
     assert all(new[key].equal(old[key]) for key in old if key.startswith("encoder."))
     assert model.discriminator.encoder.layers[0].up.weight.equal(old["encoder.layers.0.up.weight"])
     assert new["heads.1.hidden.weight"].equal(old["heads.2.hidden.weight"])
-    assert not new["heads.0.hidden.weight"].equal(old["heads.2.hidden.weight"])
+    assert new["heads.0.hidden.weight"].equal(old["heads.2.hidden.weight"])  # under another name too
+    assert list(spec.tasks) == ["new", "ner"] and "LOC" not in spec.labels("ner")
     (ours, ours_next), (theirs, theirs_next) = (
         [each.tasks["ner"].tags.index(tag) for tag in (("B", "PER"), ("E", "PER"))] for each in (spec, source)
     )
     assert new["heads.1.output.weight"][ours].equal(old["heads.2.output.weight"][theirs])
     assert new["heads.1.crf.transitions"][ours, ours_next] == old["heads.2.crf.transitions"][theirs, theirs_next]
     assert not new["heads.1.output.weight"][0].equal(old["heads.2.output.weight"][0])  # AREA is not LOC
-    config.gan.layers = 3
-    with pytest.raises(InputError, match=r"gan\.layers=3"):
+    config.gan.layers = 4
+    with pytest.raises(InputError, match=r"gan\.layers=4"):
         assemble(config, load_tasks(config)[0])
 
 
@@ -318,7 +319,7 @@ def test_word_units_on_an_encoder_that_runs_padded(run, tmp_path, ds_config):
     encoder = write_encoder(tmp_path / "encoder", "distilbert", hidden_dim=48)
     settings = ["unit=word", f"encoder={encoder}", "train.batch_size=1", "train.epochs=3", "train.head_lr=0.01"]
     dev = run(*tasks, *settings, ds_config=ds_config)["dev"]
-    assert dev["ner"]["f1"] == dev["pos"]["gold_words_f1"] == 1 > dev["pos"]["f1"]  # the splitter cuts "St." in two
+    assert dev["ner"]["f1"] == dev["pos"]["gold_words_f1"] == dev["pos"]["f1"] == 1  # "St." is learned to be one word
     shutil.rmtree(encoder)
     frozen = ["train.epochs=1", "train.lr=0", "train.head_lr=0", "train.crf_lr=0", f"output={tmp_path}/again"]
     assert run(*tasks, *settings, *frozen, f"start_from={tmp_path}/run", ds_config=ds_config)["dev"] == dev

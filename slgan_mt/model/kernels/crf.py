@@ -1,6 +1,6 @@
 """The CRF's forward-backward and Viterbi in log space. One program walks one sequence in one direction.
 
-The functions are those of `crf_packed`, where they are described.
+The functions are those of `crf_cpu`, where they are described.
 """
 
 import torch

@@ -3,7 +3,6 @@
 import logging
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import deepspeed
@@ -112,10 +111,6 @@ class Engine:
                 block.copy_(pad(whole[name].flatten(), (0, block.numel() - whole[name].numel())).view_as(block))
             shard.copy_(stacked[self.group.rank])
         self.state.adopt(loss_scaler)
-
-    def load_deepspeed_checkpoint(self, path: Path) -> None:
-        if self._engine.load_checkpoint(str(path.parent), path.name)[0] is None:
-            raise InputError(f"The checkpoint {path} is incomplete. Set overwrite=true to start afresh.")
 
     def close(self) -> None:
         """DeepSpeed's hooks would keep the model and the optimizer for as long as the process lives."""

@@ -4,6 +4,7 @@ As a program, `python -m …supervision deepspeed …` runs DeepSpeed's launcher
 """
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -169,14 +170,27 @@ class _PeerWatch:
 
 
 def _connect(group: "ProcessGroup") -> list[Connection]:
-    """The first rank's links to the others, or another's to the first."""
-    host = "127.0.0.1" if group.one_node else os.environ["MASTER_ADDR"]
+    """The first rank's links to the others, or another's to the first. Only those who know the run's key are let in."""
+    # The first node may know its own name as loopback, so the address is the one that the last rank finds.
+    found = socket.getaddrinfo("127.0.0.1" if group.one_node else os.environ["MASTER_ADDR"], None)[0]
+    family, _, _, _, (host, *_) = group.gather(found)[-1]
     if not group.first:
-        return [Connection(socket.create_connection((host, group.gather(None)[0])).detach())]
-    family = socket.getaddrinfo(host, None)[0][0]
-    with socket.create_server((host if group.one_node else "", 0), family=family, backlog=group.world_size) as server:
-        group.gather(server.getsockname()[1])
-        return [Connection(server.accept()[0].detach()) for _ in range(group.world_size - 1)]
+        port, key = group.gather(None)[0]
+        with socket.create_connection((host, port)) as link:
+            link.sendall(key)
+            return [Connection(link.detach())]
+    with socket.create_server((host, 0), family=family, backlog=group.world_size) as server:
+        group.gather((server.getsockname()[1], key := secrets.token_bytes(32)))
+        return [_accept(server, key) for _ in range(group.world_size - 1)]
+
+
+def _accept(server: socket.socket, key: bytes) -> Connection:
+    while True:
+        with server.accept()[0] as link, suppress(OSError):
+            link.settimeout(_NEWS_SECONDS)
+            if secrets.compare_digest(link.recv(len(key)), key):
+                link.settimeout(None)
+                return Connection(link.detach())
 
 
 if __name__ == "__main__":

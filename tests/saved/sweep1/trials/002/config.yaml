@@ -1,44 +1,52 @@
-output: run
+output: sweep
 overwrite: false
+amend: false
 encoder: SAVED/encoder
+start_from: null
 unit: char
 window: null
 tasks:
   ws:
     kind: ws
     train: SAVED/data.conll
-    dev: SAVED/data.conll
+    dev: null
     test: null
     format: null
     column: null
+    scheme: null
     encoding: utf-8
     join: null
     weight: 1.0
 gan:
   enabled: true
-  lambda_: 1.0
-  tau: 0.5
-  alpha: 0.0
-  middle_size: 4
+  lambda_: 8.311
+  tau: 0.3412
+  alpha: 0.3909
+  middle_size: 256
   layers: 1
   fusion: aligned
 train:
-  epochs: 3
+  epochs: 1
   patience: 3
-  batch_size: 4
+  batch_size: 16
   accumulation: 1
+  micro_batch_tokens: null
   temperature: 1.0
   dev_share: 0.1
-  lr: 0.001
-  head_lr: 0.01
+  fold: null
+  folds: 5
+  lr: 5.0e-05
+  head_lr: 0.001
   crf_lr: 0.02
   warmup: 0.1
   weight_decay: 0.01
   clip: 1.0
-  dropout: 0.0
+  dropout: 0.1
   seed: 0
-  precision: fp32
+  precision: auto
   crf: packed
   cuda_graphs: true
-  log_every: 1
-  checkpoint_minutes: 0.0
+  log_every: null
+  checkpoint_minutes: 10.0
+  checkpoint_steps: null
+  keep_checkpoints: 1
