@@ -70,15 +70,15 @@ def _table(rows: dict[str, dict[str, Any]], title: str | None = None) -> None:
 class ProgressBar:
     """A bar with the time left on a terminal, and a line now and then in a log."""
 
-    def __init__(self, total: int, done: int, shown: bool) -> None:
+    def __init__(self, total: int, done: int, shown: bool, counted: str = "step") -> None:
         self._console = _console(stderr=True)
-        self._console.quiet = not shown
+        self._console.quiet, self._counted = not shown, counted
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
         self._bar = Progress(
             *columns, console=self._console, transient=True, refresh_per_second=2, speed_estimate_period=300,
             disable=not (shown and self._console.is_terminal),
         )  # fmt: skip
-        self._task = self._bar.add_task("epoch 1", total=total, completed=done)
+        self._task = self._bar.add_task("", total=total, completed=done)
         self._last_line = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -93,7 +93,7 @@ class ProgressBar:
         if self._bar.disable and time.monotonic() - self._last_line > _LINE_SECONDS:
             (task,), self._last_line = self._bar.tasks, time.monotonic()
             left = "" if task.time_remaining is None else f", {timedelta(seconds=task.time_remaining)} left"
-            self._console.print(f"{description}, step {task.completed}/{task.total}{left}")
+            self._console.print(f"{description}, {self._counted} {task.completed}/{task.total}{left}")
 
     def dev_scores(self, epoch: int, scores: dict[str, dict[str, Any]], mean: float, best: bool) -> None:
         listed = ", ".join(f"{name} {100 * each['f1']:.2f}" for name, each in scores.items())

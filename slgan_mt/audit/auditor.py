@@ -1,7 +1,7 @@
 """Where one trained model disagrees with a file's labels, and how strongly."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from slgan_mt.model.discriminator import RIGHT
 from slgan_mt.model.hardware import to_device
 from slgan_mt.tagging.network import Lattice
 from slgan_mt.tagging.tagger import Tagger
+from slgan_mt.tagging.torch_backend import TorchNetwork
 from slgan_mt.training.discriminator_file import load_discriminator
 from slgan_mt.training.folder import RunFolder
 
@@ -114,7 +115,9 @@ class Auditor:
             torch.as_tensor(each, device=self._device) for each in (decoded.lattice.emissions, decoded.labelled)
         )
         head = self._discriminator.by_number[list(self._spec.heads).index(self._task)]
-        logits = head(self._discriminator.encoder(batch), head.streams(emissions, path), batch.tasks[0])
+        encoder = self._discriminator.encoder or cast(TorchNetwork, self.network).generator.encoder
+        features = encoder(batch).float()
+        logits = head(features, head.streams(emissions, path), batch.tasks[0])
         return -logits[:, 1].log_softmax(-1)[:, RIGHT].numpy(force=True)
 
     def _unknown_labels(self, sentences: Sequence[Sentence], example: Example, best: Ints) -> Iterator[Finding]:

@@ -140,6 +140,7 @@ def _code() -> bytes:
     """The packages that shape a table, and the libraries that know about text."""
     versions = [unicodedata.unidata_version, *map(version, ("regex", "tokenizers"))]
     sources = sorted(path for name in ("data", "encoding", "corpus") for path in (PACKAGE / name).rglob("*.py"))
+    sources.append(PACKAGE / "training" / "pseudo_labels.py")
     return b"".join([repr(versions).encode(), *map(Path.read_bytes, sources)])
 
 

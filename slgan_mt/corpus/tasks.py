@@ -29,6 +29,7 @@ class Task:
     dev: Sentences
     tests: dict[str, Sentences]  # by the name that their scores go under
     whole: Sentences  # its training file, before anything is held out
+    scored: list[Sentences]  # all that it is scored on, or that is kept out of training as if it were
 
 
 def read_labelled(source: Source) -> Corpus:
@@ -45,7 +46,7 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
     def outside_fold(sentences: Sentences) -> Sentences:
         return sentences.where(folds_of(sentences, settings.folds) != settings.fold) if settings.fold else sentences
 
-    devs, tests, unseen = {}, {}, []
+    devs, tests, kept_out, unseen = {}, {}, {}, []
     for name, task in config.tasks.items():
         tests[name] = {key: read(task.source(path, unit)) for key, path in task.tests(name).items()}
         dev_file = [read(task.source(task.dev, unit))] if task.dev else []
@@ -55,7 +56,7 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
         if not (dev := dev_file and outside_fold(dev_file[0])):
             dev = _hold_out(outside_fold(wholes[name]), settings.dev_share, settings.seed)
             unseen.append(dev.wordings)
-        devs[name] = dev
+        devs[name], kept_out[name] = dev, [dev, *others]
 
     # A sentence that one task is scored on would leak through the shared encoder if another trained on it.
     scored, tasks = np.concatenate(unseen), {}
@@ -67,7 +68,7 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
             cause = "once dev, test and its fold are left out" if whole.labels else "at all. Check its kind and column"
             raise InputError(f"{task.train} leaves the task {name} no span to learn from {cause}.")
         tags = checked_tags(name, TagSet(task.kind, unit, train.labels, spaces_in_words))
-        tasks[name] = Task(tags, train, devs[name], tests[name], whole)
+        tasks[name] = Task(tags, train, devs[name], tests[name], whole, kept_out[name])
     return tasks, data_warnings(splits_of(tasks))
 
 

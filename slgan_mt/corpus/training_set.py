@@ -23,11 +23,6 @@ class TrainingSet:
         self._tokenizer, self._sentences = tokenizer, [head.sentences for head in heads.values()]
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # most of the work is NumPy's, which threads can share
             tables = pool.map(lambda head: head.sentences.encoded(head.tags, tokenizer), heads.values())
-            self.words = {
-                name: set(head.sentences.remembered(["words"], _words))
-                for name, head in heads.items()
-                if head.tags.kind == "ws"
-            }
         self._members = merge([sentences.column("input_hash") for sentences in self._sentences])
         self._blocks: list[list[Encoded]] = []  # by head
         self._kept: dict[int, Example] = {}
@@ -66,6 +61,10 @@ class TrainingSet:
                     examples[slot] = encoded.example(row, text_at(sentences.table.blocks[block], row), self._tokenizer)
                 examples[slot].targets[task] = encoded.target(row, member)
         return [examples[slot] for slot in range(len(examples))]
+
+
+def words_of(sentences: Sentences) -> set[str]:
+    return set(sentences.remembered(["words"], _words))
 
 
 def _words(sentences: Sentences) -> list[str]:

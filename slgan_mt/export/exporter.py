@@ -14,6 +14,7 @@ from slgan_mt.errors import InputError
 from slgan_mt.evaluation.evaluator import Evaluator, TestSet
 from slgan_mt.export.onnx_graph import GraphWriter
 from slgan_mt.model.encoder import EncoderSizes
+from slgan_mt.model.student import StudentSizes
 from slgan_mt.storage.card import section
 from slgan_mt.storage.model_folder import check_destination, save_model
 from slgan_mt.storage.spec import ModelSpec, OnnxGraph, Weights
@@ -27,14 +28,16 @@ def export_model(
     """Returns each dev set's F1 in torch's fp32, its F1 as exported, and the change."""
     if spec.graph:
         raise InputError("The model is an export already. Export the trained model instead.")
-    if "packed" not in spec.encoder:
+    if "padded" in spec.encoder:
         raise InputError(
             f"The model's encoder is of the type {spec.encoder['padded']['model_type']}, which runs only in "
-            "torch. BERT, RoBERTa, XLM-R and ELECTRA can be exported."
+            "torch. BERT, RoBERTa, XLM-R, ELECTRA and students can be exported."
         )
     check_destination(folder, exported=True)
     trained = Tagger(spec, weights, "cpu", "fp32")
-    sizes = EncoderSizes(**spec.encoder["packed"])
+    sizes = (
+        EncoderSizes(**spec.encoder["packed"]) if "packed" in spec.encoder else StudentSizes(**spec.encoder["student"])
+    )
     onnx = GraphWriter(weights, sizes, _mean_inputs(trained, sizes) if int8 else {}).model(len(spec.heads))
     graph = OnnxGraph("int8" if int8 else "fp32", onnx)
     crfs = {name: weight for name, weight in weights.items() if ".crf." in name}
@@ -51,7 +54,7 @@ def export_model(
 
 
 @torch.inference_mode()
-def _mean_inputs(tagger: Tagger, sizes: EncoderSizes) -> dict[str, Tensor]:
+def _mean_inputs(tagger: Tagger, sizes: EncoderSizes | StudentSizes) -> dict[str, Tensor]:
     """Of the linear layers in the encoder's blocks, on random pieces: they depend little on the text."""
     means: dict[str, Tensor] = {}
     hooks = [

@@ -5,7 +5,7 @@ windows' `lengths` give `logits` [tokens, tags of every task].
 """
 
 from collections.abc import Mapping
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import count
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import EncoderSizes
+from slgan_mt.model.student import PAIR_MULTIPLIER, StudentSizes
 
 _RUNTIME = "com.microsoft"
 _MOST_BYTES = 2**31 - 2**24  # of one protobuf message, less room for the nodes
@@ -23,7 +24,9 @@ _LARGEST_WEIGHT = 63
 
 
 class GraphWriter:
-    def __init__(self, weights: Mapping[str, Tensor], sizes: EncoderSizes, means: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, weights: Mapping[str, Tensor], sizes: EncoderSizes | StudentSizes, means: Mapping[str, Tensor]
+    ) -> None:
         """The linear layers named in `means`, which holds their mean inputs, are written in int8."""
         self._weights = {name: weight.float().numpy() for name, weight in weights.items()}
         self._sizes, self._means = sizes, means
@@ -32,40 +35,69 @@ class GraphWriter:
         self._constants: list[Any] = []
 
     def model(self, tasks: int) -> bytes:
-        features = self._encoder()
+        sizes = self._sizes
+        features = self._student(sizes) if isinstance(sizes, StudentSizes) else self._transformer(sizes)
         hidden = [self._node("Relu", self._linear(features, f"heads.{task}.hidden")) for task in range(tasks)]
         logits = [self._linear(hidden[task], f"heads.{task}.output") for task in range(tasks)]
         self._nodes.append(helper.make_node("Concat", logits, ["logits"], axis=1))
         if sum(len(constant.raw_data) for constant in self._constants) > _MOST_BYTES:
             raise InputError("The model would be over ONNX's limit of 2 GB." + " Try --int8." * (not self._means))
         shapes = {"pieces": "tokens", "positions": "tokens", "lengths": "windows"}
+        if isinstance(sizes, StudentSizes):
+            shapes = {"pieces": "tokens", "positions": "tokens", "remaining": "tokens"}
         inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, [size]) for name, size in shapes.items()]
         graph = helper.make_graph(self._nodes, "slgan", inputs, [_matrix("logits")], self._constants)
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(_RUNTIME, 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
 
-    def _encoder(self) -> str:
+    def _student(self, sizes: StudentSizes) -> str:
+        """`remaining` counts the tokens after each in its window."""
+        column, zero, one = np.array([1]), np.array(0), np.array(1)
+        tokens = self._node("Squeeze", self._node("Shape", "pieces"))
+        rows = self._node("Unsqueeze", self._node("Range", zero, tokens, one), column)
+        firsts = self._node("Sub", rows, self._node("Unsqueeze", "positions", column))
+        lasts = self._node("Add", rows, self._node("Unsqueeze", "remaining", column))
+
+        @cache
+        def neighbours(*steps: int) -> str:
+            return self._node("Min", self._node("Max", self._node("Add", rows, np.array(steps)), firsts), lasts)
+
+        before = self._node("Gather", "pieces", self._node("Squeeze", neighbours(-1), column))
+        hashes = self._node("Add", self._node("Mul", before, np.array(PAIR_MULTIPLIER)), "pieces")
+        pairs = self._node(
+            "Gather", self._weights["encoder.pairs.weight"], self._node("Mod", hashes, np.array(sizes.pairs))
+        )
+        pieces = self._node("Gather", self._weights["encoder.pieces.weight"], "pieces")
+        hidden = self._linear(self._node("Concat", pieces, pairs, axis=1), "encoder.widen")
+        for number, step in enumerate(sizes.dilations):
+            mix = f"encoder.layers.{number}.mix"
+            window = self._node("Flatten", self._node("Gather", hidden, neighbours(-step, 0, step)))
+            mixed = self._node("Relu", self._node("Add", self._product(window, mix), self._bias(mix)))
+            hidden = self._norm(f"encoder.layers.{number}.norm", mixed, hidden)
+        return hidden
+
+    def _transformer(self, sizes: EncoderSizes) -> str:
         embeddings = [
             self._node("Gather", self._weights[f"encoder.{name}.weight"], name) for name in ("pieces", "positions")
         ]
         hidden = self._norm("encoder.norm", *embeddings)
-        if self._sizes.embedding != self._sizes.width:
+        if sizes.embedding != sizes.width:
             hidden = self._linear(hidden, "encoder.widen")
-        for number in range(self._sizes.layers):
+        for number in range(sizes.layers):
             qkv, mix, up, down = (f"encoder.layers.{number}.{part}" for part in ("qkv", "mix", "up", "down"))
-            context = self._attention(self._product(hidden, qkv), self._bias(qkv))
+            context = self._attention(self._product(hidden, qkv), self._bias(qkv), sizes.heads)
             hidden = self._norm(f"{mix}_norm", self._product(context, mix), self._bias(mix), hidden)
             inner = self._node("BiasGelu", self._product(hidden, up), self._bias(up), domain=_RUNTIME)
             hidden = self._norm(f"{down}_norm", self._product(inner, down), self._bias(down), hidden)
         return hidden
 
-    def _attention(self, qkv: str, bias: np.ndarray) -> str:
+    def _attention(self, qkv: str, bias: np.ndarray, heads: int) -> str:
         """Within each window."""
         outer, self._nodes = self._nodes, []
         window, first_axis, parts = next(self._names), np.array([0]), [next(self._names) for _ in "qkv"]
         batched = self._node("Unsqueeze", window, first_axis)
         self._nodes.append(helper.make_node("Split", [batched], parts, axis=2, num_outputs=3))
-        mixed = self._node("MultiHeadAttention", *parts, bias, num_heads=self._sizes.heads, domain=_RUNTIME)
+        mixed = self._node("MultiHeadAttention", *parts, bias, num_heads=heads, domain=_RUNTIME)
         context = self._node("Squeeze", mixed, first_axis)
         body, self._nodes = helper.make_graph(self._nodes, "attention", [_matrix(window)], [_matrix(context)]), outer
         contexts = self._node("SequenceMap", self._node("SplitToSequence", qkv, "lengths"), body=body)

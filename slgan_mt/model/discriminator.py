@@ -50,11 +50,11 @@ class DiscriminatorHead(nn.Module):
 
 
 class Discriminator(nn.Module):
-    """An encoder of its own, and a head for each task."""
+    """A head for each task, on an encoder of its own or, without one, on the generator's features of this `width`."""
 
-    def __init__(self, encoder: Encoder, tag_counts: Iterable[int], gan: GanConfig) -> None:
+    def __init__(self, encoder: Encoder | None, width: int, tag_counts: Iterable[int], gan: GanConfig) -> None:
         super().__init__()
-        self.encoder, self.by_number = encoder, [DiscriminatorHead(encoder.width, tags, gan) for tags in tag_counts]
+        self.encoder, self.by_number = encoder, [DiscriminatorHead(width, tags, gan) for tags in tag_counts]
         self.heads = nn.ModuleList(self.by_number)  # the same heads, for torch; the list keeps their type
 
 

@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from slgan_mt.encoding.batch import Batch, Sequences
 from slgan_mt.model import hardware
 from slgan_mt.model.ops import attend, dropout
+from slgan_mt.model.student import StudentEncoder, StudentSizes
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,14 @@ class PaddedEncoder(nn.Module):
         return {"padded": {key: value for key, value in self.model.config.to_dict().items() if key[0] != "_"}}
 
 
-Encoder = PackedEncoder | PaddedEncoder
+Encoder = PackedEncoder | PaddedEncoder | StudentEncoder
 
 
 def described_encoder(description: dict[str, Any], dropout_rate: float = 0.0, layers: int | None = None) -> Encoder:
     """The encoder that `describe` described, or its first `layers` layers, waiting for its weights."""
+    if "student" in description:
+        with torch.device("meta"):
+            return StudentEncoder(StudentSizes(**description["student"]), dropout_rate)
     if "packed" in description:
         sizes = EncoderSizes(**description["packed"])
         with torch.device("meta"):

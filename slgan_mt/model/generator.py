@@ -13,6 +13,7 @@ from slgan_mt.encoding.tags import TagSet
 from slgan_mt.model import crf
 from slgan_mt.model.encoder import Encoder
 from slgan_mt.model.ops import dropout
+from slgan_mt.model.student import StudentEncoder
 
 HEAD_WIDTH = 256
 
@@ -28,12 +29,13 @@ class TagHead(nn.Module):
     forbidden: Tensor
     illegal: Tensor
 
-    def __init__(self, width: int, tags: TagSet, dropout_rate: float, reference_crf: bool) -> None:
+    def __init__(self, encoder: Encoder, tags: TagSet, dropout_rate: float, reference_crf: bool) -> None:
         super().__init__()
         self.dropout_rate = dropout_rate
         self.loss_and_path = crf.reference_loss_and_path if reference_crf else crf.loss_and_path
-        self.hidden = nn.Linear(width, HEAD_WIDTH)
-        self.output = nn.Linear(HEAD_WIDTH, len(tags))
+        width = encoder.head_width if isinstance(encoder, StudentEncoder) else HEAD_WIDTH
+        self.hidden = nn.Linear(encoder.width, width)
+        self.output = nn.Linear(width, len(tags))
         self.crf = torchcrf.CRF(len(tags))
         self.register_buffer("forbidden", torch.from_numpy(~tags.allowed()), persistent=False)
         self.register_buffer("illegal", torch.from_numpy(~tags.legal()), persistent=False)
@@ -62,5 +64,5 @@ class Generator(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder = encoder
-        self.by_task = {name: TagHead(encoder.width, tags, dropout_rate, reference_crf) for name, tags in tasks.items()}
+        self.by_task = {name: TagHead(encoder, tags, dropout_rate, reference_crf) for name, tags in tasks.items()}
         self.heads = nn.ModuleList(self.by_task.values())  # by number, since a task's name need not be an identifier

@@ -4,9 +4,9 @@
     Equation 5:  L_G = L_CRF + λ·L_D_out
     Equation 6:  L_D = L_D_out + L_D_truth
 
-Both players minimise and they share no weights, so L_CRF + L_D_out + L_D_truth gives both gradients, once the part that
-flows from the discriminator into the generator is scaled by λ. Equations 2 and 3 are in discriminator.py, and
-equation 7 is in crf.py. Every head runs on every batch, in one order: ZeRO mixes up gradients otherwise.
+Both players minimise and each weight is one player's, so L_CRF + L_D_out + L_D_truth gives both gradients, once the
+part that flows from the discriminator into the generator is scaled by λ. Equations 2 and 3 are in discriminator.py,
+and equation 7 is in crf.py. Every head runs on every batch, in one order: ZeRO mixes up gradients otherwise.
 """
 
 from collections.abc import Sequence
@@ -43,7 +43,10 @@ class Slgan(nn.Module):
             with side.branch():
                 generated.append(head(features, task))
 
-        d_features = self.discriminator.encoder(batch) if self.discriminator else features
+        if self.discriminator and self.discriminator.encoder:
+            d_features = self.discriminator.encoder(batch)
+        else:  # the backbone is the generator's, so λ scales the gradient into it too
+            d_features = features.detach().lerp(features, self.gan.lambda_) if self.discriminator else features
         losses, measures = [], []
         for index, (side, task) in enumerate(zip(sides, batch.tasks, strict=True)):
             with side.branch():

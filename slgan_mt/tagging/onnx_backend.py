@@ -14,6 +14,7 @@ from slgan_mt.tagging.network import Network
 class OnnxNetwork(Network):
     def __init__(self, spec: ModelSpec, weights: Weights, graph: OnnxGraph) -> None:
         super().__init__(spec, weights)
+        self._is_student = "student" in spec.encoder
         require("onnxruntime", "An exported model")
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its official builds report to Microsoft
         import onnxruntime
@@ -27,5 +28,9 @@ class OnnxNetwork(Network):
             raise InputError(f"Cannot load the model's ONNX graph: {error}") from None
 
     def _forward(self, batch: Batch[Ints]) -> Floats:
-        inputs = {"pieces": batch.pieces, "positions": batch.positions, "lengths": np.diff(batch.windows.offsets)}
+        lengths = np.diff(batch.windows.offsets)
+        inputs = {"pieces": batch.pieces, "positions": batch.positions}
+        inputs |= (
+            {"remaining": lengths.repeat(lengths) - 1 - batch.positions} if self._is_student else {"lengths": lengths}
+        )
         return self._session.run(None, inputs)[0]

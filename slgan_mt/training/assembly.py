@@ -10,17 +10,20 @@ from slgan_mt.config import GanConfig, RunConfig
 from slgan_mt.corpus.heads import Head, by_level
 from slgan_mt.corpus.sentences import Sentences
 from slgan_mt.corpus.tasks import Task
-from slgan_mt.corpus.training_set import TrainingSet
+from slgan_mt.corpus.training_set import TrainingSet, words_of
 from slgan_mt.data.readers.conllu import NAMES
 from slgan_mt.encoding.sentence_splitter import sentence_starts
 from slgan_mt.encoding.word_splitter import WordSplitter, learn_rules
 from slgan_mt.errors import InputError
 from slgan_mt.model.discriminator import Discriminator
+from slgan_mt.model.encoder import Encoder, PaddedEncoder
 from slgan_mt.model.generator import Generator
 from slgan_mt.model.pretrained import Pretrained
 from slgan_mt.model.slgan import Slgan
+from slgan_mt.model.student import StudentEncoder, StudentSizes
 from slgan_mt.storage.spec import ModelSpec
 from slgan_mt.storage.training_text import KnownWords, TrainingText
+from slgan_mt.training.teacher import Teacher
 from slgan_mt.training.warm_start import StartingModel
 
 _SAMPLE = 15_000  # sentences of each task, from which the splitting of text is learned
@@ -42,7 +45,7 @@ def assemble(config: RunConfig, tasks: dict[str, Task], canonical: bool = True) 
     own = {name: Head(task.tags, task.train, config.tasks[name].weight) for name, task in tasks.items()}
     if kept and kept.spec.unit != config.unit:
         raise InputError(f"{kept.name} has unit={kept.spec.unit}. Leave unit unset, or set keep_learned=false.")
-    all_tasks = kept.keep_learned(own) if kept else own
+    all_tasks = Teacher(kept, config, tasks).fill_in(own) if kept else own
     if start and os.environ.get("RANK", "0") == "0":
         start.describe(own, all_tasks)
     heads = by_level(all_tasks, kept.spec.heads if kept else {})
@@ -66,8 +69,12 @@ def assemble(config: RunConfig, tasks: dict[str, Task], canonical: bool = True) 
         first = min(tasks.values(), key=lambda task: task.tags.kind != "pos")
         spec.word_splitter = WordSplitter(first.train.remembered(["splitting"], _splitting_rules))
 
-    words = {name: KnownWords(map(KnownWords.hash, words)) for name, words in examples.words.items() if name in tasks}
-    text = TrainingText(words, np.unique(np.concatenate([task.train.wordings for task in tasks.values()])))
+    words = {
+        name: KnownWords(map(KnownWords.hash, words_of(task.train)))
+        for name, task in tasks.items()
+        if task.tags.kind == "ws"
+    }
+    text = TrainingText(words, np.unique(np.concatenate([head.sentences.wordings for head in heads.values()])))
     return Assembly(model, spec, examples, text.joined(start.training_text) if start else text)
 
 
@@ -77,16 +84,27 @@ def _model(config: RunConfig, source: Pretrained | StartingModel, heads: dict[st
         raise InputError(
             f"gan.layers={gan.layers} is out of range for {source.name}. The nearest valid value is {source.depth}."
         )
+    has_own_encoder = gan.enabled and gan.layers > 0
+    d_encoder = source.encoder(settings.dropout, min(gan.layers, source.depth)) if has_own_encoder else None
     encoder = source.encoder(settings.dropout)
-    d_encoder = source.encoder(settings.dropout, min(gan.layers, source.depth)) if gan.enabled else None
+    if config.student:
+        encoder = _student(encoder, config)
     torch.manual_seed(settings.seed)  # the generator starts the same with and without a discriminator
     tag_sets = {name: head.tags for name, head in heads.items()}
     generator = Generator(encoder, tag_sets, settings.dropout, reference_crf=settings.crf == "pytorch-crf")
-    if isinstance(source, StartingModel):
+    if isinstance(source, StartingModel) and not config.student:
         for name, head in generator.by_task.items():
             source.warm_start(name, tag_sets[name], head)
-    discriminator = Discriminator(d_encoder, map(len, tag_sets.values()), gan) if d_encoder else None
+    discriminator = Discriminator(d_encoder, encoder.width, map(len, tag_sets.values()), gan) if gan.enabled else None
     return Slgan(generator, discriminator, gan, [head.weight for head in heads.values()])
+
+
+def _student(teacher: Encoder, config: RunConfig) -> StudentEncoder:
+    embeddings = (teacher.model.get_input_embeddings() if isinstance(teacher, PaddedEncoder) else teacher.pieces).weight
+    torch.manual_seed(config.train.seed)
+    student = StudentEncoder(StudentSizes.named(config.student or "", len(embeddings)), config.train.dropout)
+    student.inherit(embeddings.detach())
+    return student
 
 
 def _conllu_column(sentences: Sentences) -> str | None:

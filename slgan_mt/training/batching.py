@@ -68,7 +68,7 @@ class Batcher:
 
 def default_token_budget(model: Slgan, device: torch.device) -> int:
     """The tokens whose activations fit beside the model, in this process's share of the device."""
-    encoders = [player.encoder for player in (model.generator, model.discriminator) if player]
+    encoders = [player.encoder for player in (model.generator, model.discriminator) if player and player.encoder]
     token_bytes = _BYTES_PER_ACTIVATION * sum(encoder.depth * encoder.width for encoder in encoders)
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory

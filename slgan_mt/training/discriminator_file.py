@@ -37,7 +37,8 @@ def load_discriminator(path: Path, spec: ModelSpec, device: torch.device) -> Dis
         if (version := facts.get("format_version")) != FORMAT_VERSION:
             raise ValueError(f"its format version is {version}, and this slgan-mt reads version {FORMAT_VERSION}")
         gan, saved = replace(GanConfig(**json.loads(facts["gan"])), alpha=0), load_file(path)
-        module = Discriminator(described_encoder(spec.encoder, layers=gan.layers), map(len, spec.heads.values()), gan)
+        backbone = described_encoder(spec.encoder, layers=gan.layers or None)
+        module = Discriminator(backbone if gan.layers else None, backbone.width, map(len, spec.heads.values()), gan)
         weights = {name: saved[saved_name(f"discriminator.{name}")] for name in module.state_dict()}
         module.load_state_dict(weights, assign=True)
     except (KeyError, OSError, RuntimeError, SafetensorError, ValueError) as error:

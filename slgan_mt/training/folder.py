@@ -14,6 +14,7 @@ import yaml
 from safetensors import SafetensorError
 
 from slgan_mt.config import Files, RunConfig, TaskConfig, as_yaml, flat_settings
+from slgan_mt.corpus.unlabelled import text_checksum
 from slgan_mt.data.readers import checksum
 from slgan_mt.errors import InputError, OtherRunError
 from slgan_mt.storage import training_text
@@ -204,12 +205,16 @@ class RunFolder:
     def _files(self) -> dict[str, Files]:
         """The data files by setting. They are compared by content, so a run can move with its data."""
         settings = flat_settings(asdict(self.config)["tasks"], "tasks.")
-        return {key: path for key, path in settings if path and key.split(".")[2] in ("train", "dev", "test")}
+        files = {key: path for key, path in settings if path and key.split(".")[2] in ("train", "dev", "test")}
+        return files | ({"unlabelled": self.config.unlabelled} if self.config.unlabelled else {})
 
     @cached_property
     def _checksums(self) -> dict[str, str]:
         tasks, unit = self.config.tasks, self.config.unit
-        return {key: checksum(tasks[key.split(".")[1]].source(path, unit)) for key, path in self._files().items()}
+        return {
+            key: text_checksum(path) if key == "unlabelled" else checksum(tasks[key.split(".")[1]].source(path, unit))
+            for key, path in self._files().items()
+        }
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
@@ -228,11 +233,13 @@ def saved_settings(config: RunConfig, folder: Path | None = None) -> dict[str, A
         saved = read_settings(folder)
         saved["tasks"] = {
             name: {
-                key: value for key, value in saved["tasks"].get(name, {}).items() if key not in ("train", "dev", "test", "keep_out")
+                key: value
+                for key, value in saved["tasks"].get(name, {}).items()
+                if key not in ("train", "dev", "test", "keep_out")
             }
             for name in config.tasks
         }
-        return {key: value for key, value in saved.items() if key not in ("output", "start_from")}
+        return {key: value for key, value in saved.items() if key not in ("output", "start_from", "unlabelled")}
     return {}
 
 

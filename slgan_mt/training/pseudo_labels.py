@@ -1,4 +1,7 @@
-"""A model fills in what the files leave unknown: its confident spans become labels, and the rest stays masked."""
+"""A model fills in what the files leave unknown: its confident spans become labels, and the rest stays masked.
+
+That keeps what a starting model knew, adapts it to unlabelled text, and teaches a student.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import batched
@@ -6,54 +9,78 @@ from itertools import batched
 import numpy as np
 
 from slgan_mt.data.sentence import UNKNOWN, Sentence, Span
-from slgan_mt.tagging.decoder import FITTED, Layer, spans_by_text
+from slgan_mt.decoding.document import Document
+from slgan_mt.tagging.decoder import FITTED, Decoder, Layer, Path, spans_by_text
 from slgan_mt.tagging.tagger import Tagger
 
-CONFIDENT = 0.9
 _BATCH = 200  # sentences
 
 
-def labelled_by(tagger: Tagger, task: str, sentences: Iterable[Sentence]) -> Iterator[Sentence]:
-    """The sentences with the model's spans of `task` in place of their own."""
-    for sentence, spans, doubts in _predictions(tagger, task, sentences):
-        yield sentence._replace(spans=tuple(sorted(spans + _merged(doubts, spans))))
+def predictions(tagger: Tagger, sentences: Iterable[Sentence], confidence: float) -> Iterator[Sentence]:
+    """Each sentence with the spans of every task, from one pass, for `labelled` and `completed` to choose from.
 
-
-def completed_by(
-    tagger: Tagger, task: str, labels: Collection[str], sentences: Iterable[Sentence]
-) -> Iterator[Sentence]:
-    """The sentences with the model's entities of these `labels` added, wherever they have none of their own."""
-    for sentence, spans, doubts in _predictions(tagger, task, sentences):
-        own = list(sentence.spans or ())
-        own += _apart([span for span in spans if span.label in labels], own)
-        doubts = [span for span in doubts if span.label in labels or span.label == ""]
-        yield sentence._replace(spans=tuple(sorted(own + _merged(doubts, own))))
-
-
-def _predictions(
-    tagger: Tagger, task: str, sentences: Iterable[Sentence]
-) -> Iterator[tuple[Sentence, list[Span], list[Span]]]:
-    """Each sentence, the spans that the model is sure of, and where it doubts an entity or the lack of one."""
-    decoder, tags = tagger.decoder.of_task(task), tagger.spec.tasks[task]
+    A span's label is its task, whether the model is sure of it, and its own label, with tabs between.
+    """
+    by_words = tagger.spec.unit == "word"
     for batch in batched(sentences, _BATCH):
-        document = decoder.document(batch, given=tagger.spec.unit == "word")
-        paths = decoder.paths(document, FITTED)
-        layer, path = decoder.layer(task, paths), paths[task]
-        is_sure = layer.scores[:, 0] >= CONFIDENT
-        outside = np.flatnonzero((tags.label_of[path.tags] == "") & (path.probabilities[:, 0] < CONFIDENT))
-        unsure_outside = Layer(outside, outside, tags.label_of[path.tags[outside]], path.probabilities[outside])
-        columns = (
-            spans_by_text(document, each)[0] for each in (layer.where(is_sure), layer.where(~is_sure), unsure_outside)
-        )
-        for sentence, sure, unsure, gaps in zip(batch, *columns, strict=True):
-            yield sentence, sure, sorted(unsure + gaps) if tags.kind == "ner" else []
+        if by_words:
+            batch = tuple(
+                each._replace(tokens=each.tokens or tuple(tagger.spec.word_splitter(each.text))) for each in batch
+            )
+        document = tagger.decoder.document(batch, given=by_words)
+        paths, spans = tagger.decoder.paths(document, FITTED), [list[Span]() for _ in batch]
+        for task in tagger.spec.tasks:
+            for is_sure, found in _spans(tagger.decoder, document, paths, task, confidence):
+                for own, more in zip(spans, found, strict=True):
+                    own += [Span(start, end, f"{task}\t{is_sure:d}\t{label}") for start, end, label in more]
+        for (text, tokens, _), own in zip(batch, spans, strict=True):
+            yield Sentence(text, tokens or ((0, len(text)),), tuple(sorted(own)))
+
+
+def labelled(predicted: Iterable[Sentence], task: str, masks_doubts: bool) -> Iterator[Sentence]:
+    """With the model's spans of one task. Between words no span means unknown, and between entities it needs a mask."""
+    for sentence in predicted:
+        sure, doubts = _of_task(sentence, task)
+        yield sentence._replace(spans=tuple(sorted(sure + _masks(doubts, sure) * masks_doubts)))
+
+
+def completed(
+    sentences: Iterable[Sentence], predicted: Iterable[Sentence], task: str, labels: Collection[str]
+) -> Iterator[Sentence]:
+    """With the model's entities of these `labels` added, wherever the sentences have none of their own."""
+    for sentence, prediction in zip(sentences, predicted, strict=True):
+        own, (sure, doubts) = list(sentence.spans or ()), _of_task(prediction, task)
+        own += _apart([span for span in sure if span.label in labels], own)
+        doubts = [span for span in doubts if span.label in labels or span.label == ""]
+        yield sentence._replace(spans=tuple(sorted(own + _masks(doubts, own))))
+
+
+def _spans(
+    decoder: Decoder, document: Document, paths: dict[str, Path], task: str, confidence: float
+) -> Iterator[tuple[bool, list[list[Span]]]]:
+    """Those that the model is sure of, those that it doubts, and the units where it doubts that there is no entity."""
+    layer, (path, probabilities) = decoder.layer(task, paths), paths[task]
+    labels, is_sure = decoder.spec.tasks[task].label_of[path], layer.scores[:, 0] >= confidence
+    outside = np.flatnonzero((labels == "") & (probabilities[:, 0] < confidence))
+    yield True, spans_by_text(document, layer.where(is_sure))[0]
+    yield False, spans_by_text(document, layer.where(~is_sure))[0]
+    yield False, spans_by_text(document, Layer(outside, outside, labels[outside], probabilities[outside]))[0]
+
+
+def _of_task(prediction: Sentence, task: str) -> tuple[list[Span], list[Span]]:
+    by_certainty: dict[str, list[Span]] = {"1": [], "0": []}
+    for start, end, full_label in prediction.spans or ():
+        owner, is_sure, label = full_label.split("\t", 2)
+        if owner == task:
+            by_certainty[is_sure].append(Span(start, end, label))
+    return by_certainty["1"], by_certainty["0"]
 
 
 def _apart(spans: Sequence[Span], others: Sequence[Span]) -> list[Span]:
     return [span for span in spans if not any(span.start < end and start < span.end for start, end, _ in others)]
 
 
-def _merged(doubts: Sequence[Span], labelled: Sequence[Span]) -> list[Span]:
+def _masks(doubts: Sequence[Span], labelled: Sequence[Span]) -> list[Span]:
     """The doubts that overlap no label, as unlabelled spans that do not overlap each other."""
     result: list[Span] = []
     for start, end, _ in _apart(doubts, labelled):

@@ -23,7 +23,7 @@ from slgan_mt.corpus import sentences as stored
 from slgan_mt.corpus.heads import Head
 from slgan_mt.corpus.sentences import store
 from slgan_mt.corpus.tasks import load_tasks
-from slgan_mt.corpus.training_set import TrainingSet
+from slgan_mt.corpus.training_set import TrainingSet, words_of
 from slgan_mt.data.readers import Reader, read
 from slgan_mt.data.sentence import Source
 from slgan_mt.encoding.examples import View, build_examples
@@ -70,8 +70,12 @@ def plain(examples):
 
 
 def everything(tokenizer, *settings):
-    _, examples, notes = prepared(tokenizer, *settings)
-    return plain(examples.take(np.arange(len(examples)))), examples.words, notes + examples.notes
+    tasks, examples, notes = prepared(tokenizer, *settings)
+    return (
+        plain(examples.take(np.arange(len(examples)))),
+        [words_of(task.train) for task in tasks.values()],
+        notes + examples.notes,
+    )
 
 
 WORDS = st.tuples(st.sampled_from(["山", "水", "山水", "a b", "abcdefghijklmnopq"]), st.sampled_from("NV_"))
@@ -96,7 +100,7 @@ def test_the_training_set_is_the_list_of_examples(tokenizer, tmp_path_factory, m
 
     expected = build_examples([View(task.train, task.tags, "labels") for task in tasks.values()], unit, tokenizer)
     assert examples.tokens.tolist() == [len(each.pieces.ids) for each in expected]
-    assert examples.words == {name: vocabulary(task.train) for name, task in tasks.items() if task.tags.kind == "ws"}
+    assert all(words_of(task.train) == vocabulary(task.train) for task in tasks.values())
     assert plain(examples.take(np.arange(len(examples)))) == plain(expected)
     assert plain(examples.take(examples.draw(3.0, 1, 2))) == plain(draw_epoch(expected, 3.0, 1, 2))
 

@@ -36,7 +36,7 @@ def divide_model(model: Slgan, settings: TrainConfig) -> list[Part]:
         return [matrices, Part(owner, lr, 0.0, [each for each in listed if each.ndim <= 1])]
 
     result = parts("shared/encoder", settings.lr, model.generator.encoder.parameters())
-    if model.discriminator:
+    if model.discriminator and model.discriminator.encoder:
         result += parts("shared/discriminator_encoder", settings.lr, model.discriminator.encoder.parameters())
     for index, (task, head) in enumerate(model.generator.by_task.items()):
         heads = nn.ModuleList([head, *([model.discriminator.heads[index]] if model.discriminator else [])])
