@@ -74,7 +74,7 @@ def convert(
         raise InputError("Name the format to write, such as --to conllu.")
     output = conversion.destination(file, output, to)
     source = Source(file, kinds[-1], **reading)
-    source = replace(source, unit=unit or conversion.tell_unit(source))
+    source = replace(source, unit=unit or conversion.detect_unit(source))
     readers = {each: Reader(replace(source, kind=each, column=None)) for each in kinds} | {kinds[-1]: Reader(source)}
     lines = conversion.convert(readers, to, to_scheme)
     if output:

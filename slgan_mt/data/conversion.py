@@ -35,7 +35,7 @@ def destination(source: Path, output: Path | None, to: Target) -> Path | None:
     return output
 
 
-def tell_unit(source: Source) -> Unit:
+def detect_unit(source: Source) -> Unit:
     """Whether the tokens are words that have spaces between them."""
     sentences = (sentence for sentence, _, _ in islice(Reader(replace(source, unit="word")), SAMPLE_SENTENCES))
     tokens = [text[start:end] for text, bounds, _ in sentences for start, end in bounds]

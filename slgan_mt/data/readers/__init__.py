@@ -22,8 +22,9 @@ class Reader:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.notes: list[str] = []  # warnings, and
-        self.layouts: dict[str, Layout] = {}  # how each file was read: both are complete once the sentences end
+        # Both are complete once the sentences end.
+        self.notes: list[str] = []  # warnings
+        self.layouts: dict[str, Layout] = {}  # how each file was read
         self._lines: Sequence[int] = ()
 
     def __iter__(self) -> Iterator[tuple[Sentence, str, int]]:

@@ -20,9 +20,9 @@ CAPITAL_TAG = re.compile(r"[A-Z][A-Z$+-]*|_")
 JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|"[^"]*"\s*:|[\]}],?$).*|\s*\[[\s[]*".*",\s*\{.*')
 
 
-def tell_format(lines: list[str], source: Source) -> Format:
+def detect_format(lines: list[str], source: Source) -> Format:
     if source.format:
-        return segmented.told_format(lines, source) if source.format == "segmented" else source.format
+        return segmented.line_format(lines, source) if source.format == "segmented" else source.format
     sample = list(islice(filter(None, lines), SAMPLE_LINES))
     sample = [line for line in sample if not line.lstrip().startswith("#")] or sample
     is_indented_json = sample[0].strip() in ("[", "{") and JSON.fullmatch("".join(sample[:3]))
@@ -31,11 +31,14 @@ def tell_format(lines: list[str], source: Source) -> Format:
     rows = [split_cells(line) for line in sample]
     if plain_suffix(source.path) == ".conllu" or conllu.is_conllu(sample):
         return "conllu"
-    if segmented.tagged_format(sample) and segmented.tagged_format(row[0] for row in rows):
-        return segmented.told_format(lines, source)
+    if segmented.detect_tag_mark(sample) and segmented.detect_tag_mark(row[0] for row in rows):
+        return segmented.line_format(lines, source)
     if share(map(CSV_ROW.fullmatch, (line for line in sample if line.strip(",;")))) > 0.5:
         return "csv"
-    return "conll" if _is_table(lines, sample, rows, source) else segmented.told_format(lines, source)
+    return "conll" if _is_table(lines, sample, rows, source) else segmented.line_format(lines, source)
+
+
+tell_format = detect_format
 
 
 def _is_table(lines: list[str], sample: list[str], rows: list[Cells], source: Source) -> bool:

@@ -19,7 +19,7 @@ from slgan_mt.data.readers.corpus import (
     share,
     take_sample,
 )
-from slgan_mt.data.readers.formats import tell_format
+from slgan_mt.data.readers.formats import detect_format
 from slgan_mt.data.readers.lines import head_and_lines
 from slgan_mt.data.readers.offsets import as_spans, place_spans, place_tokens, trimmed
 from slgan_mt.data.readers.paths import is_dataset
@@ -34,8 +34,8 @@ from slgan_mt.errors import InputError
 
 MAX_LABELS = 10_000
 READERS = {"conllu": read_conllu, "conll": read_conll}
-MANY = 100  # too many for chance
-UNBROKEN = 1000  # tokens
+MIN_FOR_WARNING = 100  # sentences or spans: fewer may all look odd by chance
+LONGEST_LIKELY_SENTENCE = 1000  # tokens
 REPAIRED = "illegal tag transitions, repaired"
 MISSPELT = "sentences whose tokens do not spell their `# text`, read without it"
 UNLABELLED = "unlabelled sentences, neither trained on nor scored"
@@ -57,7 +57,7 @@ class Parser:
     def __iter__(self) -> Located:
         source, labels = self._source, set[str]()
         count = spans = 0
-        single_tokens, given_away = True, source.unit == "char" and source.kind != "ner"
+        single_tokens, spaces_show_words = True, source.unit == "char" and source.kind != "ner"
         for count, (sentence, line) in enumerate(self._sentences(), 1):  # noqa: B007
             found = sentence.spans or ()
             if sentence.spans is None:
@@ -68,17 +68,19 @@ class Parser:
                 raise error_at(source.path, line, f"over {MAX_LABELS:,} different labels so far; check `column`")
             spans += len(found)
             single_tokens = single_tokens and len(sentence.tokens) == 1
-            given_away = given_away and all(word.end < following.start for word, following in pairwise(found))
+            spaces_show_words = spaces_show_words and all(
+                word.end < following.start for word, following in pairwise(found)
+            )
             yield sentence, line
         if not count:
             raise self._empty()
 
-        notes = [f"{what}: {tally}" for what, tally in self._counters.items() if tally.count]
-        if single_tokens and count >= MANY:
+        notes = [f"{what}: {counter}" for what, counter in self._counters.items() if counter.count]
+        if single_tokens and count >= MIN_FOR_WARNING:
             notes.append("every sentence is a single token; check its line breaks and `format`")
-        if count == 1 and len(sentence.tokens) >= UNBROKEN:
+        if count == 1 and len(sentence.tokens) >= LONGEST_LIKELY_SENTENCE:
             notes.append(f"all its {len(sentence.tokens)} tokens are one sentence; check that it marks their ends")
-        if given_away and spans >= MANY:
+        if spaces_show_words and spans >= MIN_FOR_WARNING:
             notes.append("the text has a space between every two words, which gives the segmentation away")
         if twins := _near_twins(labels):
             notes.append(f"labels that differ only in case, width or a final period count apart: {', '.join(twins)}")
@@ -99,7 +101,7 @@ class Parser:
         head, lines = head_and_lines(source.path, source.encoding)
         if not any(head):
             raise self._empty()
-        self.layout = Layout(tell_format(head, source))
+        self.layout = Layout(detect_format(head, source))
         if self.layout.format == "jsonl":
             return self._from_rows(json_rows(lines, source.path))
         if self.layout.format == "csv":

@@ -43,10 +43,8 @@ class Decoder:
         self._heads: set[str] = set()  # as the file writes them
         self._untyped: bool | None = None
         self._marks_ends = source.scheme in ("bioes", "bilou", "bmes")
-        self._unopened, self._unclosed = (
-            LineCounter(),
-            LineCounter(),
-        )  # spans that start with I, M or E; other ends without E
+        self._unopened = LineCounter()  # spans that start with I, M or E
+        self._unclosed = LineCounter()  # other spans that end without E
         self._free_begins = LineCounter()  # B tags that IOB1 would have written as I
 
     @property

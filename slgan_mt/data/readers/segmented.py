@@ -34,7 +34,7 @@ NOT_WORDS = {
 PLAIN = "or set `scheme` to plain if they are whole words"
 
 
-def tagged_format(lines: Iterable[str]) -> Format | None:
+def detect_tag_mark(lines: Iterable[str]) -> Format | None:
     """How most words carry a tag, if they do."""
     words = _first_words(lines)
     shares = {name: share(map(pattern.fullmatch, words)) for name, pattern in TAGGED_WORDS.items()}
@@ -42,14 +42,14 @@ def tagged_format(lines: Iterable[str]) -> Format | None:
     return best if shares[best] > 0.5 else None
 
 
-def told_format(head: list[str], source: Source) -> Format:
+def line_format(head: list[str], source: Source) -> Format:
     if source.format in MARKS:
         return source.format
-    return "segmented" if (source.kind, source.scheme) == ("ws", "plain") else tagged_format(head) or "segmented"
+    return "segmented" if (source.kind, source.scheme) == ("ws", "plain") else detect_tag_mark(head) or "segmented"
 
 
 def read_segmented(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
-    name = told_format(head, source)
+    name = line_format(head, source)
     if source.scheme != "plain":
         _check_words(head, source)
     records = _records(lines, name, source)

@@ -3,7 +3,7 @@
 from slgan_mt.data.readers.corpus import share
 from slgan_mt.data.readers.lines import read_lines
 from slgan_mt.data.readers.paths import expand, is_dataset
-from slgan_mt.data.readers.segmented import tagged_format
+from slgan_mt.data.readers.segmented import detect_tag_mark
 from slgan_mt.data.sentence import Source
 
 
@@ -14,4 +14,4 @@ def read_word_list(source: Source) -> set[str] | None:
         return None
     entries = [entry for path in paths for line in read_lines(path, source.encoding) if (entry := line.strip())]
     single_words = share(len(entry.split()) == 1 and entry[0] != "{" for entry in entries)
-    return set(entries) if single_words > 0.9 and not tagged_format(entries) else None
+    return set(entries) if single_words > 0.9 and not detect_tag_mark(entries) else None
