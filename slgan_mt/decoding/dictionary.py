@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from slgan_mt.data.readers.jieba import has_frequencies, jieba_entry
 from slgan_mt.data.readers.lines import read_lines
 from slgan_mt.data.sentence import UNKNOWN, Kind
 from slgan_mt.encoding.ragged import Ints
@@ -33,7 +34,9 @@ class Dictionary:
         self._known = {kind: tags[kind].labels if kind in tags else [] for kind in LABELLED}
         self._labels: dict[str, tuple[int, ...]] = {}
         is_file = isinstance(entries, str | Path)
-        rows = read_lines(Path(entries)) if isinstance(entries, str | Path) else entries
+        lines = list(read_lines(Path(entries))) if isinstance(entries, str | Path) else []
+        rows = lines if isinstance(entries, str | Path) else entries
+        self._has_frequencies = has_frequencies(lines)
         for number, row in enumerate(rows.items() if isinstance(rows, Mapping) else rows, 1):
             try:
                 self._add(*(row if not isinstance(row, str) else self._fields(row) if is_file else [row]))
@@ -59,6 +62,8 @@ class Dictionary:
                     break
 
     def _fields(self, line: str) -> list[str]:
+        if entry := jieba_entry(line, self._known["pos"], self._has_frequencies):
+            return entry
         _, *others = line.split() or [""]
         labels = [label for known in self._known.values() for label in known]
         if "\t" not in line and any(field in labels or field.isdecimal() for field in others):
