@@ -41,14 +41,14 @@ def score(
     guesses = replace(answers, path=predicted, column=column, encoding=predicted_encoding or answers.encoding)
     if guesses == answers and column:
         report.warn([f"Column {column} is scored against itself. Name the other with --predicted-column."])
-    words = Source(train, kind, encoding=answers.encoding) if train else None
+    words = Source(train, kind, encoding=answers.encoding, underscores=answers.underscores) if train else None
     report.scores(score_files(answers, guesses, words, on_read=_show), as_json)
 
 
 @app.command()
 @reading_options
 def convert(
-    file: Annotated[Path, Argument(help="A file, a quoted glob or a dataset.")],
+    files: Annotated[list[Path], Argument(help="Files, quoted globs or datasets.")],
     kind: Annotated[Kinds, Option(help="The labels to carry over.")],
     reading: ReadingOptions,
     to: Annotated[Target | None, Option(help="Told from the output's suffix if left out.")] = None,
@@ -61,21 +61,23 @@ def convert(
         Unit | None, Option(help="word puts spaces between tokens. Told from the text if left out.")
     ] = None,
 ) -> None:
-    """Write a labelled file in another format."""
+    """Write labelled files in another format."""
     from slgan_mt.data import conversion
     from slgan_mt.data.readers import Reader
     from slgan_mt.data.readers.lines import plain_suffix
     from slgan_mt.storage.files import replacing
 
     kinds: list[Kind] = kind.split(",")  # type: ignore[assignment]
-    if "column" in reading and kinds[1:] and kinds != ["ws", "pos"]:
-        raise InputError("--column names the tags of one kind. Convert one kind at a time.")
+    for setting in ("column", "tag_names"):
+        if setting in reading and kinds[1:] and kinds != ["ws", "pos"]:
+            raise InputError(f"--{setting.replace('_', '-')} names the tags of one kind. Convert one kind at a time.")
     if not (to := to or SUFFIXES.get(plain_suffix(output or Path()))):
         raise InputError("Name the format to write, such as --to conllu.")
-    output = conversion.destination(file, output, to)
-    source = Source(file, kinds[-1], **reading)
+    output = conversion.destination(tuple(files), output, to)
+    source = Source(tuple(files), kinds[-1], **reading)
     source = replace(source, unit=unit or conversion.detect_unit(source))
-    readers = {each: Reader(replace(source, kind=each, column=None)) for each in kinds} | {kinds[-1]: Reader(source)}
+    readers = {each: Reader(replace(source, kind=each, column=None, tag_names=None)) for each in kinds}
+    readers[source.kind] = Reader(source)
     lines = conversion.convert(readers, to, to_scheme)
     if output:
         with replacing(output) as out:

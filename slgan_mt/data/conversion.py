@@ -1,6 +1,6 @@
 """Read the layers of a source together, and write them in another format."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -9,17 +9,19 @@ from slgan_mt.data.readers import Reader
 from slgan_mt.data.readers.columns import are_spaced_words
 from slgan_mt.data.readers.corpus import error_at
 from slgan_mt.data.readers.paths import expand, folder_and_split
-from slgan_mt.data.sentence import UNKNOWN, Bounds, Kind, Scheme, Sentence, Source, Span, Target, Unit
-from slgan_mt.data.writers import Labelled, writer
+from slgan_mt.data.sentence import UNKNOWN, Bounds, Kind, Paths, Scheme, Sentence, Source, Span, Target, Unit
+from slgan_mt.data.writers import Labelled, whole_file, writer
 from slgan_mt.errors import InputError
 
 SAMPLE_SENTENCES = 100
 
 
-def destination(source: Path, output: Path | None, to: Target) -> Path | None:
+def destination(paths: Paths, output: Path | None, to: Target) -> Path | None:
     """The file to write. A dataset is a folder with a file for each split."""
-    if source.is_fifo() or source.is_char_device():
-        raise InputError(f"{source}: is a pipe, and converting reads it more than once; save it as a file")
+    files = expand(paths)
+    for file in files:
+        if file.is_fifo() or file.is_char_device():
+            raise InputError(f"{file}: is a pipe, and converting reads it more than once; save it as a file")
     if output == Path("-"):
         output = None
     if to == "dataset":
@@ -27,7 +29,8 @@ def destination(source: Path, output: Path | None, to: Target) -> Path | None:
         if output is None or split not in (None, "train", "dev", "validation", "test"):
             raise InputError("A dataset is a folder of splits. Name one: --output FOLDER:train, :dev or :test.")
         output = folder / f"{split or 'train'}.jsonl"
-    inputs = [folder_and_split(path)[0].resolve() for path in expand(source)]
+    inputs = [folder_and_split(path)[0].resolve() for path in files]
+    inputs += [path.with_suffix(".txt") for path in inputs if path.suffix == ".ann"]
     if output and output.exists() and any(map(output.resolve().is_relative_to, inputs)):
         raise InputError(
             f"{output} is also the input, and would lose all that is not converted. Choose another output."
@@ -44,7 +47,10 @@ def detect_unit(source: Source) -> Unit:
 
 def convert(readers: Mapping[Kind, Reader], to: Target, scheme: Scheme | None = None) -> Iterator[str]:
     """The lines of each sentence, with the spans that each of the readers finds in it."""
-    write = writer(to, readers.keys(), scheme)
+    return whole_file(_written(readers, writer(to, readers.keys(), scheme)), to)
+
+
+def _written(readers: Mapping[Kind, Reader], write: Callable[[Labelled, int], str]) -> Iterator[str]:
     for number, located in enumerate(zip_longest(*readers.values()), 1):
         first, file, line = next(filter(None, located))
         try:

@@ -7,10 +7,18 @@ from typing import Literal, NamedTuple
 
 Kind = Literal["ws", "pos", "ner"]
 Unit = Literal["char", "syllable", "word"]
-Format = Literal["conllu", "conll", "csv", "segmented", "word/tag", "word_tag", "jsonl", "dataset"]
+Format = Literal[
+    "conllu", "conll", "csv", "segmented", "word/tag", "word_tag", "word|tag", "piped", "jsonl", "brat", "dataset"
+]
 # What can be written. `tokens` is JSON Lines with tags in place of spans.
-Target = Literal["conllu", "conll", "segmented", "word/tag", "word_tag", "jsonl", "tokens", "dataset"]
+Target = Literal[
+    "conllu", "conll", "segmented", "word/tag", "word_tag", "jsonl", "tokens", "dataset", "label_studio", "doccano"
+]
 Scheme = Literal["iob1", "iob2", "bioes", "bilou", "bmes", "plain"]
+# How a file's offsets count: as ours do, with the last character for an end, or as JavaScript does.
+Offsets = Literal["code_points", "inclusive", "utf16"]
+Underscores = Literal["space", "keep"]
+Paths = Path | tuple[Path, ...]
 Bounds = tuple[int, int]
 
 WORD = "WORD"  # the label of every span of a segmentation task
@@ -56,13 +64,39 @@ def gaps(text: str, spans: Sequence[Span]) -> list[Bounds]:
 
 @dataclass(frozen=True)
 class Source:
-    """A file, glob or dataset, and how to read one kind of span from it. What is None is told from the data."""
+    """Files, globs or datasets, and how to read one kind of span from them. What is None is told from the data."""
 
-    path: Path
+    path: Paths
     kind: Kind
     unit: Unit = "char"
     format: Format | None = None
-    column: int | str | None = None  # of the tags: a number from 1, or a name
+    column: int | str | None = None  # of the tags: a number from 1, a name, or nested levels as in "3+4"
     encoding: str = "utf-8"
     join: str | None = None  # between tokens where there is no raw text; None: "" for char units, and else " "
     scheme: Scheme | None = None
+    offsets: Offsets | None = None  # of spans that lack their own text
+    tag_names: tuple[str, ...] | None = None  # of integer tags, from 0
+    entity_labels: tuple[str, ...] | None = None  # the only labels that are entities
+    underscores: Underscores | None = None  # inside a token, as in the Vietnamese `Hà_Nội`
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.path if isinstance(self.path, tuple) else (self.path,)
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return ", ".join(map(str, self.paths))
+
+    @property
+    def file(self) -> Path:
+        """The path of a source that has only one, as each that a `Reader` hands to a format does."""
+        [path] = self.paths
+        return path
+
+    @property
+    def separator(self) -> str:
+        """What `join` comes to."""
+        if self.join is not None:
+            return self.join
+        return "" if self.unit == "char" and self.underscores != "space" else " "

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from slgan_mt.data.readers.schemes import HEADS, OUTSIDE
@@ -14,7 +15,7 @@ VISIBLE = re.compile(r"\S+")
 
 
 class Labelled(NamedTuple):
-    """Spans are in order, and neither start nor end with whitespace. Entities need not align with words."""
+    """Spans are in order, and neither start nor end with whitespace. Entities may overlap, and cut words."""
 
     text: str
     words: Sequence[Span]  # labelled with their parts of speech; only tokens, if neither ws nor pos is written
@@ -63,6 +64,9 @@ def cut_words(record: Labelled) -> list[Piece]:
 
 
 def entity_tags(pieces: Sequence[Piece], entities: Sequence[Span], scheme: Scheme | None) -> list[str]:
+    for span, following in pairwise(sorted(entities)):
+        if following.start < span.end:
+            raise cannot_hold(f"entities that overlap, as {list(span)} and {list(following)} do")
     return _tags(pieces, entities, OUTSIDE, scheme or "iob2")
 
 

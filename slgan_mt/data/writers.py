@@ -7,27 +7,43 @@ from itertools import count
 from typing import Any
 
 from slgan_mt.data.conllu_writer import Annotation, new_sentence
-from slgan_mt.data.readers.conll import DOCUMENT_START
+from slgan_mt.data.readers.conll import DOCUMENT_START, METADATA, TABBED_COMMENT
 from slgan_mt.data.readers.segmented import MARKS, TAGGED_WORDS
 from slgan_mt.data.readers.spreadsheet import needed_quotes
 from slgan_mt.data.sentence import Format, Kind, Scheme, Span, Target
 from slgan_mt.data.token_table import Labelled, cannot_hold, check_all_words, table
+from slgan_mt.data.tool_writers import as_array, doccano_row, label_studio_task, spans_of
 from slgan_mt.errors import InputError
 
-__all__ = ["Labelled", "json_line", "write", "writer"]
+__all__ = ["Labelled", "json_line", "whole_file", "write", "writer"]
 
 BREAKS = re.compile("[\t-\r\x1c-\x1f\x85\u2028\u2029]")  # whitespace that some program ends a cell or a line at
 LEFT_RAW_IN_JSON = re.compile("[\x85\u2028\u2029]")
+# NUL and half of a surrogate pair are not text, and a byte order mark that starts a line is dropped.
+UNREADABLE = re.compile("[\0\ud800-\udfff]")
+LEADING_MARK = re.compile("^\ufeff", re.MULTILINE)
+TOOLS = {"label_studio": label_studio_task, "doccano": doccano_row}
 
 
 def write(records: Iterable[Labelled], to: Target, kinds: Collection[Kind]) -> Iterator[str]:
-    """The lines of each record, with the spans of `kinds`. Segmented text has only the words."""
-    return map(writer(to, {"ws"} if to == "segmented" else kinds), records, count(1))
+    """The lines of each record, with the spans of `kinds`.
+
+    Segmented text has only the words. An annotation tool gets the entities, or else the parts of speech, or the words.
+    """
+    if to in TOOLS:
+        kinds = [min(kinds, key=["ner", "pos", "ws"].index)]
+    return whole_file(map(writer(to, {"ws"} if to == "segmented" else kinds), records, count(1)), to)
+
+
+def whole_file(records: Iterator[str], to: Target) -> Iterator[str]:
+    """What a `writer` gave, with all that the format needs around it."""
+    return as_array(records) if to == "label_studio" else records
 
 
 def writer(to: Target, kinds: Collection[Kind], scheme: Scheme | None = None) -> Callable[[Labelled, int], str]:
     """Takes a record and its number. Raises InputError rather than write what would be read back otherwise."""
-    if (to == "segmented" and {*kinds} != {"ws"}) or (to in MARKS and "ner" in kinds and len(kinds) > 1):
+    holds_one = to in TOOLS or (to in MARKS and "ner" in kinds)
+    if (to == "segmented" and {*kinds} != {"ws"}) or (holds_one and len(kinds) > 1):
         raise InputError(f"{to} has no place for {' and '.join(kinds)}. Choose conll, conllu or jsonl.")
 
     def lines(record: Labelled, number: int) -> str:
@@ -36,12 +52,18 @@ def writer(to: Target, kinds: Collection[Kind], scheme: Scheme | None = None) ->
             return json_line(_with_spans(record, kinds))
         if to == "tokens" or to == "dataset":
             return json_line({"text": record.text, **table(record, kinds, scheme)})
-        record = record._replace(text=BREAKS.sub(" ", record.text))
+        text = UNREADABLE.sub("\ufffd", record.text)
+        if to in TOOLS:
+            return json_line(TOOLS[to](text, spans_of(record, *kinds))) if text.strip() else ""
+        written = plain_lines(record._replace(text=BREAKS.sub(" ", text)), number)
+        return LEADING_MARK.sub("\ufffd", written) if "\ufeff" in text else written
+
+    def plain_lines(record: Labelled, number: int) -> str:
         if to == "conllu":
             return _conllu(record, number, kinds, scheme)
         if to == "conll":
             return _columns(record, kinds, scheme)
-        words = " ".join(_words(record) if to == "segmented" else _tagged_words(record, to, kinds, scheme))
+        words = " ".join(_tagged_words(record, to, kinds, scheme) if to in ("word/tag", "word_tag") else _words(record))
         return " " * needed_quotes(words) + words + "\n"  # or its own quotes would be read as a spreadsheet's
 
     return lines
@@ -78,6 +100,9 @@ def _columns(record: Labelled, kinds: Collection[Kind], scheme: Scheme | None) -
     columns = table(record, kinds, scheme)
     if any(token.split()[0] == DOCUMENT_START for token in columns["tokens"] if DOCUMENT_START in token):
         raise cannot_hold(f"{DOCUMENT_START} as a token")
+    for token in columns["tokens"] if "#" in record.text else ():
+        if " " in token and (TABBED_COMMENT.match(f"{token}\t_") or METADATA.match(token)):
+            raise cannot_hold(f"the token {token!r:.60}, which looks like a comment")
     columns["tokens"] = [_quoted(token) if needed_quotes(token) else token for token in columns["tokens"]]
     return "".join(["\t".join(row) + "\n" for row in zip(*columns.values(), strict=True)]) + "\n"
 

@@ -14,13 +14,15 @@ import slgan_mt
 from slgan_mt.cli import main
 from slgan_mt.data.readers import read
 from slgan_mt.data.readers.offsets import squeeze
-from slgan_mt.data.sentence import UNKNOWN, WORD, Source, Span
+from slgan_mt.data.sentence import MAX_LEVELS, UNKNOWN, WORD, Source, Span, levels
 from slgan_mt.data.writers import Labelled, write, writer
+from slgan_mt.errors import InputError
 
 from taggers import HARD_TEXTS
 
 SAMPLE = Path(slgan_mt.__file__).parent / "sample" / "dev.conll"
 
+NESTED = "ab\tB-X\tO\ncd\tI-X\tB-Y\nef\tO\tO\n"
 ALL = ("ws", "pos", "ner")
 HOLDS = [
     *((to, kinds) for to in ("conllu", "conll", "jsonl", "tokens") for kinds in (ALL, ALL[:2], *zip(ALL))),
@@ -102,15 +104,76 @@ def test_any_text_stays_text(cut):
         end = 0
         words = [Span(start := text.index(form, end), end := start + len(form), "X") for form in cut(text)]
         written.append(Labelled(text, words, [Span(word.start, word.start + 1, "E") for word in words[::2]]))
+    assert [json.loads(line)["text"] for line in "".join(write(written, "jsonl", ALL)).splitlines()] == texts
+    texts = [text.replace("\0", "\ufffd").replace("\ud83d", "\ufffd") for text in texts]
     loaded = conllu.parse("".join(write(written, "conllu", ALL)))
     assert [[word["form"] for word in sentence] for sentence in loaded] == list(map(cut, texts))
     for sentence, text in zip(loaded, texts, strict=True):
         spelt = "".join(word["form"] + " " * ("SpaceAfter" not in word["misc"]) for word in sentence)
         assert spelt.split() == sentence.metadata.get("text", "").split() == text.split()
+    texts = [text.replace("\ufeff", "\ufffd", text.startswith("\ufeff")) for text in texts]
     assert [line.split() for line in "".join(write(written, "segmented", ALL)).splitlines()] == list(map(cut, texts))
-    assert [json.loads(line)["text"] for line in "".join(write(written, "jsonl", ALL)).splitlines()] == texts
     rows = [line.split("\t") for line in "".join(write(written, "conll", ALL)).splitlines() if line]
     assert {len(row) for row in rows} == {4} and "".join(row[0] for row in rows) == squeeze("".join(texts))
+
+
+def written_and_read(records, to, kinds, kind):
+    Path("out").write_text("".join(write(records, to, kinds)), encoding="utf-8", newline="")
+    return read(Source(Path("out"), kind)).sentences
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@given(st.lists(records(), min_size=1, max_size=3), st.sampled_from(["label_studio", "doccano"]))
+def test_what_is_written_for_an_annotation_tool_reads_back(written, to):
+    written = [FIRST, *written]
+    for kind in ALL:
+        sentences = written_and_read(written, to, [kind], kind)
+        assert [sentence.text for sentence in sentences] == [record.text for record in written]
+        for sentence, (_, words, entities) in zip(sentences, written, strict=True):
+            spans = {"ws": [word._replace(label=WORD) for word in words], "pos": words, "ner": entities}[kind]
+            assert sentence.known == [span for span in spans if span.label != UNKNOWN]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@given(
+    st.text("山川😀", min_size=9, max_size=9),
+    st.sets(st.tuples(st.integers(0, 5), st.integers(1, 4), st.sampled_from("XY")), max_size=7),
+    st.sampled_from(["jsonl", "label_studio", "doccano"]),
+)
+def test_overlapping_entities_read_back_if_the_levels_hold_them(text, places, to):
+    entities = sorted(Span(start, start + length, label) for start, length, label in places)
+    if len(levels(entities)) <= MAX_LEVELS:
+        assert list(written_and_read([Labelled(text, [], entities)], to, ["ner"], "ner")[0].spans) == entities
+    else:
+        with pytest.raises(InputError, match=r"line \d: over 4 entities overlap"):
+            written_and_read([Labelled(text, [], entities)], to, ["ner"], "ner")
+
+
+def test_each_tool_gets_the_offsets_that_it_counts():
+    record = Labelled("😀杭州", [Span(0, 1, "SYM"), Span(1, 3, "NR")], [Span(1, 3, "LOC")])
+    [task] = json.loads("".join(write([record, Labelled(" ", [], [])], "label_studio", ALL)))
+    [region] = task["predictions"][0]["result"]
+    assert task["data"] == {"text": "😀杭州"}
+    assert (region["from_name"], region["to_name"], region["type"]) == ("label", "text", "labels")
+    assert region["value"] == {"start": 1, "end": 3, "text": "杭州", "labels": ["LOC"]}
+    assert json.loads(next(write([record], "doccano", ALL)))["label"] == [[2, 4, "LOC"]]
+    assert json.loads("".join(write([], "label_studio", ALL))) == []
+
+
+@pytest.mark.parametrize("to", ["conll", "conllu", "segmented", "word/tag", "word_tag", "label_studio", "doccano"])
+@pytest.mark.parametrize("character", ["\0", "\ud83d", "\ufeff"])
+def test_what_cannot_be_read_back_is_replaced_in_its_place(to, character):
+    record = Labelled(f"{character}杭州好", [Span(0, 1, "X"), Span(1, 3, "NR"), Span(3, 4, "VA")], [])
+    [(text, _, spans)] = written_and_read([record], to, ["ws"], "ws")
+    assert text in ("\ufffd杭州好", "\ufeff杭州好") and [span[:2] for span in spans] == [(0, 1), (1, 3), (3, 4)]
+
+
+def test_several_files_become_one(capsys):
+    Path("a.txt").write_text("我们 来 了\n", encoding="utf-8")
+    Path("b.txt").write_text("你/r 好/a\n", encoding="utf-8")
+    assert slgan("convert", "b.txt", "a.txt", "--kind", "ws", "--to", "segmented") == 0
+    assert capsys.readouterr().out == "你 好\n我们 来 了\n"
+    assert slgan("convert", "b.txt", "a.txt", "--kind", "ws", "--to", "jsonl", "--output", "a.txt") == 2
 
 
 def test_entities_inside_a_word_leave_it_whole():
@@ -148,8 +211,15 @@ def test_words_get_spaces_in_scripts_that_have_them(capsys):
         ("ab\tNN\n\n10 000\tCD\n", "--kind ws --to segmented", "in, line 3: the format cannot hold the space in"),
         ("ab\tNN\n\ncd\tA/B\n", "--kind pos --to word/tag", "in, line 3: the format cannot hold the word 'cd'"),
         ("我\tB\n们\tE\n来\t_\n", "--kind ws --to conllu", "in, line 1: the format cannot hold the unlabelled"),
-        ("ab\tO\n\ncd\tO\n\nef\tPER\n", "--kind ner --to jsonl", "in, line 5: expected O or a tag"),
+        ("ab\tO\n\ncd\tO\n\nef\tPER\n", "--kind ner --to jsonl", "in, line 5: column 2 has 'PER'"),
         ("ab\tO\n", "--kind ner --to segmented", "segmented has no place for ner"),
+        (
+            NESTED,
+            "--kind ner --to conllu",
+            "line 1: the format cannot hold entities that overlap",
+        ),
+        (NESTED, "--kind ner --to conll", "line 1: the format cannot hold entities that overlap"),
+        ("ab\tNN\tO\n", "--kind pos,ner --to doccano", "doccano has no place for pos and ner"),
         ("ab\tO\n", "--kind ner", "Name the format"),
         ("ab\tO\n", "--kind ner --to jsonl --output ./in", "is also the input"),
         ("ab\tO\n", "--kind ner --to jsonl --output in/out", "cannot be written"),

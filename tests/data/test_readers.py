@@ -238,7 +238,7 @@ def test_odd_tokens_are_tokens(token, separator):
     assert shown(content, "ner") == ["", f"{token}/X|{token}/Y"]
 
 
-@pytest.mark.parametrize("line", [" \t{}", "  {}", " {}", "\t{}", "\u3000\t{}", "\u3000 {}"])
+@pytest.mark.parametrize("line", [" \t{}", "  {}", " {}", "\u3000\t{}", "\u3000 {}"])
 def test_whitespace_is_a_token_but_never_the_edge_of_a_span(line):
     rows = [line.format("B-X"), "a I-X", line.format("I-X"), "b I-X", line.format("I-X"), line.format("B-Y"), "c O"]
     [(text, tokens, spans)] = corpus("\n".join([*rows, "d O", "e O", "f O"]), "ner").sentences
@@ -368,12 +368,12 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         ("a O\n".encode("utf-16-le"), "ner", {}, "NUL character"),
         ("a O\n", "ner", {"encoding": "chinese-ish"}, "no encoding is called"),
         ("a O\nb O\nc\nd O\n", "ner", {}, "line 3: expected 2 columns"),
-        ("a O\nb O\nc PER\n", "ner", {}, "line 3: expected O or a tag"),
+        ("a O\nb B-X\nc PER\n", "ner", {}, "line 3: expected O or a tag"),
         ("a O\nb B-X\nc I\n", "ner", {}, "line 3: expected O or a tag"),
         ("a B-X B-Y\nb O O\n", "ner", {}, "columns 2 and 3 could each hold the ner tags; set `column`"),
         ("cats cat NNS\nsleep sleep VBP\n", "pos", {}, "columns 2 and 3 could each"),
         (THREE_COLUMNS, "ner", {"column": 1}, "the columns with tags are: 2, 3"),
-        (THREE_COLUMNS, "ner", {"column": 2}, "line 1: expected O or a tag"),
+        (THREE_COLUMNS, "ner", {"column": 2}, "line 1: column 2 has 'PRON': no tag O marks"),
         (THREE_COLUMNS, "ws", {"column": 3}, "column 3 holds entity tags"),
         (THREE_COLUMNS, "ner", {"column": "ner"}, "`column` is ner, but the columns with tags are: 2, 3"),
         ("a B-X\nb E-X\n", "ner", {"scheme": "iob2"}, "line 2: expected a tag of the scheme iob2"),
@@ -385,7 +385,10 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         (WEIBO + "好\tO\n", "ner", {}, "line 15: '好' lacks the position"),
         ("去 O\n杭 B-LOC\n州 I-LOC\n", "ws", {}, "every token is one character"),
         ("我们 来 了\n好 吧\n", "pos", {}, "no column holds parts of speech"),
-        ("1,Ann,B-PER\n1,says,O\n1,so,O\n2,no,O\n2,way,O\n", "ner", {}, "the first column numbers the sentences"),
+        ("a\tNN\tO\nb\t\tO\tnote\nc\tNN\tO\n", "pos", {}, "line 2: column 2 is empty"),
+        ("a\tNN\tO\nNew York\t\tO\nc\tNN\tO\n", "pos", {}, "line 2: column 2 is empty"),
+        ("a\tNN\nb\tNN\n\tNN\tnote\n", "pos", {}, "line 3: the token is empty"),
+        (CHINESE_CONLLU.replace("VERB", "").replace("VV", "VV\t_"), "pos", {}, "line 2: column 4 is empty"),
         ("O\twho\nO\tis\nB-PER\tAnn\n", "ws", {}, "the tags come before the tokens"),
         ("나/NP+는/JX 학교/NNG\n" * 25, "ws", {}, "several tags each"),
         ("我们 来 了\n" * 2 + "我/r " * 5, "ws", {}, "line 3: these words have tags"),
@@ -437,20 +440,20 @@ def test_every_scheme_gives_the_same_spans(stretches, scheme):
         ("我去杭州\tO O B-LOC I-LOC\n张三\tB-PER I-PER\n", "ner", {}, "a row holds a whole sentence"),
         ("Ann loves Rome\tNNP VBZ NNP\nBob is here\tNNP VBZ RB\n", "pos", {}, "a row holds a whole sentence"),
         ("1\t我们 来 了\n2\t天气 很 好\n", "ws", {}, "a row holds a whole sentence"),
-        ("sentence_id,words,labels\n" + "0,a,O\n" * 3 + "1,b,B-X\n" * 3, "ner", {}, "first column numbers the sent"),
-        ("words,labels,sentence_id\n" + "a,O,0\n" * 3 + "b,B-X,1\n" * 3, "ner", {}, "column 3 numbers the sent"),
         ("Ann\tB-PER\nloves\t\nit\t\n", "ner", {}, "line 2: .* fill each empty cell"),
-        ("Ann PER-B\nLee PER-I\nis O\n", "ner", {"scheme": "plain"}, "line 1: expected B-PER, found 'PER-B'"),
+        ("Ann PER-B\nLee PER-I\nis O\n", "ner", {"scheme": "plain"}, "line 1: .* prefix last; write B-PER"),
         ("Ann PER\nLee PER\nis O\n", "ner", {}, "set `scheme` to plain"),
         (THREE_COLUMNS, "pos", {"column": 3}, "holds entity tags, not parts of speech"),
         ("我们#PN 来#VV 了#AS\n" * 20 + "好#VA\n" * 9, "ws", {}, "'我们#PN' have a tag after another mark"),
         ("我们／r 来／v 了／u\n好／a\n" * 20, "ws", {}, "have a tag after another mark"),
         ("我们/ 来/ 了\n好\n" * 20, "ws", {}, "are parted by a mark"),
-        ("我们 | 来 | 了\n好\n" * 20, "ws", {}, "are parted by a mark"),
+        ("我们/r|来/v|了/u\n" * 20, "ws", {}, "words that have tags are parted by"),
+        ("<PER>Ann</PER> loves it\nit rains\n", "ws", {}, "marked inline"),
+        ("{{PER:阿梅}}去了\n好\n", "ws", {"format": "segmented"}, "marked inline"),
+        ("sail O\n##s O\nsleep O\n##ing O\n", "ner", {}, "word pieces"),
         ("我们/来/了\n" * 50, "ws", {}, "are parted by a mark"),
         ("今天天气很好。\n我用 iPhone 打电话。\n" * 20, "ws", {}, "as in raw text"),
         ("<S ID=1>\n上海_NR 浦东_NR 开发_NN 与_CC\n</S>\n", "ws", {}, "line 3: </S> is markup"),
-        ('[["Ann", {"entities": []}], ["Bob", {"entities": []}]]', "ner", {}, "with no list around them"),
     ],
 )
 def test_what_only_looks_like_a_format_is_refused_by_its_cause(content, kind, options, message):
@@ -471,6 +474,75 @@ def test_what_only_looks_like_a_format_is_refused_by_its_cause(content, kind, op
 )
 def test_habits_of_writing_do_not_become_words_or_labels(content, kind, options, expected):
     assert shown(content, kind, **options) == [expected]
+
+
+GERMEVAL = (
+    "#\thttp://example.org/a\t[2009-10-17]\t\n1\tDer\tO\tO\n2\tFC\tB-ORG\tO\n3\tKiel\tI-ORG\tB-LOC\n4\tsiegt\tO\tO\n\n"
+    "#\thttp://example.org/b\t[2009-10-18]\tx\n1\tMira\tB-PER\tO\n2\tlacht\tO\tO\n"
+)
+HIPE = (
+    "TOKEN\tNE-COARSE-LIT\tNE-FINE-LIT\tNE-NESTED\tNEL-LIT\tMISC\n# hipe2022:document_id = a\n"
+    "Kiel\tB-org\tB-org.ent\tB-loc\tQ1\t_\n# segment_iiif_link = _\n"
+    "Bank\tI-org\tI-org.ent\tO\tQ1\t_\nsinkt\tO\tO\tO\t_\t_\n"
+)
+TWO_SENTENCES = ["Ann/PER", "Rome/LOC"]
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "options", "expected"),
+    [
+        (GERMEVAL, "ner", {}, ["FC Kiel/ORG|Kiel/LOC", "Mira/PER"]),
+        (GERMEVAL, "ner", {"column": "3+4"}, ["FC Kiel/ORG|Kiel/LOC", "Mira/PER"]),
+        (GERMEVAL, "ner", {"column": 3}, ["FC Kiel/ORG", "Mira/PER"]),
+        (f"{HIPE}\n{HIPE}", "ner", {"column": 3}, ["Kiel Bank/org.ent"] * 2),
+        (HIPE, "ner", {"column": "NE-COARSE-LIT+NE-NESTED"}, ["Kiel/loc|Kiel Bank/org"]),
+        ("1,Ann,B-PER\n1,says,O\n1,so,O\n2,in,O\n2,Rome,B-LOC\n", "ner", {}, TWO_SENTENCES),
+        ("sentence_id,words,labels\n0,Ann,B-PER\n1,Rome,B-LOC\n", "ner", {}, TWO_SENTENCES),
+        ("words,labels,sentence_id\nAnn,B-PER,0\nis,O,0\nRome,B-LOC,1\n", "ner", {}, TWO_SENTENCES),
+        ("s1 1 Ann B-PER\ns1 2 is O\ns1 3 so O\ns2 1 in O\ns2 2 Rome B-LOC\n", "ner", {}, TWO_SENTENCES),
+        ("Ann 1\nis 0\n\nRome 2\nis 0\n", "ner", {"tag_names": ("O", "B-PER", "B-LOC")}, TWO_SENTENCES),
+        ("Ann B-PER\nis B-X\n\nRome B-LOC\n", "ner", {"entity_labels": ("PER", "LOC")}, TWO_SENTENCES),
+        (
+            "Mira|NNP|B-PER ||SYM|O\nOslo|NNP|B-LOC is|VBZ|O\n" * 6,
+            "pos",
+            {"format": "word|tag"},
+            ["Mira/NNP||/SYM", "Oslo/NNP|is/VBZ"] * 6,
+        ),
+        ("我们 | 来 | 了\n好\n", "ws", {}, ["我们|来|了", "好"]),
+        ("<NE>สมชาย ใจดี</NE>|กิน| |iPhone|\nฝน|ตก|\n", "ws", {}, ["สมชาย ใจดี|กิน|iPhone", "ฝน|ตก"]),
+        ("Hà_Nội B-LOC\nmưa O\n", "ner", {"underscores": "space"}, ["Hà Nội/LOC"]),
+        ("Hà_Nội/Np mưa/V _/CH\n", "pos", {"underscores": "keep"}, ["Hà_Nội/Np|mưa/V|_/CH"]),
+        (
+            "[[青岛/ns 港/n]/ns 管理处/n]nt 招/v\n",
+            "ner",
+            {"scheme": "plain", "entity_labels": ("ns", "nt"), "join": ""},
+            ["青岛/ns|青岛港/ns|青岛港管理处/nt"],
+        ),
+    ],
+)
+def test_layouts_of_public_corpora(content, kind, options, expected):
+    assert shown(content, kind, unit="word", **options) == expected
+
+
+@pytest.mark.parametrize("second", ["B-PER I-PER O", "B-per.ind I-per.ind O", "O B-LOC B-LOC"])
+def test_a_second_column_of_predictions_or_finer_labels_is_no_nested_level(second):
+    content = "".join(
+        f"a {gold} {other}\n" for gold, other in zip(["B-PER", "I-PER", "O"], second.split(), strict=True)
+    )
+    with pytest.raises(InputError, match="set `column`"):
+        corpus(content, "ner")
+
+
+@pytest.mark.parametrize(
+    "tags",
+    ["B-PER I-PER PER O", "PER-B PER-I O O", "BPER IPER O O", "B.PER I.PER O O", "PER 0 0 0", "1 2 0 0", "NN VB DT NN"],
+)
+def test_plain_is_neither_advised_nor_accepted_where_it_would_give_wrong_entities(tags):
+    content = "".join(f"word\t{tag}\n" for tag in tags.split())
+    for scheme in (None, "plain"):
+        with pytest.raises(InputError) as refusal:
+            corpus(content, "ner", scheme=scheme)
+        assert "set `scheme` to plain" not in str(refusal.value)
 
 
 def test_missing_spaces_sentence_breaks_and_o_tags_are_reported():
@@ -497,14 +569,34 @@ def test_every_format_gives_the_same_words_and_tags(sentences):
         assert shown("\n".join(map(as_line, sentences)), "pos") == ["|".join(map("/".join, s)) for s in sentences]
 
 
-pieces = ["\n", "\n", "\t", " ", "\u3000", "山", "1", "0", "#", "_", "/", "O", "B", "E-X", "# text = ", word(1, " ")]
+pieces = [
+    "\n",
+    "\n",
+    "\t",
+    " ",
+    "\u3000",
+    "山",
+    "1",
+    "0",
+    "#",
+    "_",
+    "/",
+    "|",
+    "O",
+    "B",
+    "E-X",
+    "# text = ",
+    word(1, " "),
+]
 
 
 @settings(seeded, max_examples=600)
 @given(
     st.lists(st.sampled_from(pieces), max_size=12).map("".join),
     st.sampled_from(["ws", "pos", "ner"]),
-    st.sampled_from([None, None, "conll", "conllu", "csv", "segmented", "word/tag", "word_tag", "jsonl"]),
+    st.sampled_from(
+        [None, None, "conll", "conllu", "csv", "segmented", "word/tag", "word_tag", "word|tag", "piped", "jsonl"]
+    ),
     st.sampled_from([None, None, 2, "O"]),
     st.sampled_from([None, None, "iob1", "plain"]),
 )

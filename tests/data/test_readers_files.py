@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slgan_mt.config import anchor
 from slgan_mt.data.readers import Reader, checksum, corpus, lines, parse, read
 from slgan_mt.data.sentence import Source, Span
 from slgan_mt.errors import InputError
@@ -66,12 +65,14 @@ def test_a_glob_is_its_files_in_order_each_in_its_own_format():
         read(Source(Path("[v1]/*.conll"), "ner"))
 
 
-def test_a_config_anchors_paths_but_not_hub_names():
-    assert [anchor(data, Path("/runs")) for data in ("hf:a/b:train", "*.gz", "b:dev")] == [
-        "hf:a/b:train",
-        "/runs/*.gz",
-        "/runs/b:dev",
-    ]
+def test_a_list_is_its_files_and_globs_in_order_each_once():
+    paths = tuple(saved(f"{name}\tO\n", f"list/{name}.txt").path for name in "bac")
+    source = Source((paths[0], Path("list/[ab].txt")), "ner")
+    assert [sentence.text for sentence in read(source).sentences] == ["b", "a"]
+    assert len({checksum(Source(each, "ner")) for each in (paths, paths[:2], paths[::-1])}) == 3
+    assert checksum(Source(paths[:1], "ner")) == checksum(Source(paths[0], "ner"))
+    with pytest.raises(InputError, match="list of files is empty"):
+        read(Source((), "ner"))
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -7,7 +7,7 @@ from pathlib import Path
 import datasets
 import pytest
 
-from slgan_mt.data.readers import Layout, Reader, checksum, read
+from slgan_mt.data.readers import Layout, Reader, checksum, lines, read
 from slgan_mt.data.sentence import Source, Span
 from slgan_mt.errors import InputError
 
@@ -89,9 +89,93 @@ def test_a_line_separator_inside_a_record_is_text():
     assert rows('{"text": "a\u2028b\\n", "label": [[2, 3, "X"]]}').sentences[0].spans == (Span(2, 3, "X"),)
 
 
-def test_offsets_that_cannot_be_checked_after_an_emoji_are_reported():
-    assert "emoji" in rows({"text": "😀杭州好", "label": [[2, 4, "LOC"]]}).notes[0]
-    assert rows({"text": "😀杭州", "spans": [{"start": 1, "end": 3, "label": "LOC", "text": "杭州"}]}).notes == []
+@pytest.mark.parametrize(("start", "end"), [(1, 3), (1, 2), (2, 4)])
+@pytest.mark.parametrize("key", ["text", "entity", "name"])
+def test_a_spans_own_text_settles_how_offsets_count(start, end, key):
+    row = {"text": "😀杭州好", "spans": [{"start": start, "end": end, "label": "LOC", key: "杭州"}]}
+    sentences, notes = rows(row, {"text": "😀西湖好", "spans": [[start, end, "LOC"]]})
+    assert ([sentence.spans for sentence in sentences], notes) == ([(Span(1, 3, "LOC"),)] * 2, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "span", "offsets"),
+    [("😀杭州，好", [1, 3], "code_points"), ("😀杭州，好", [2, 4], "utf16"), ("去杭州。", [1, 2], "inclusive")],
+)
+def test_where_nothing_settles_it_the_setting_is_asked_for(text, span, offsets):
+    row = {"text": text, "label": [[*span, "LOC"]], **({"Comments": []} if offsets == "utf16" else {})}
+    with pytest.raises(InputError, match=f"line 1: .*'杭州'.*set `offsets` to .*{offsets}"):
+        rows(row)
+    assert rows(row, offsets=offsets).sentences[0].spans == (Span(1, 3, "LOC"),)
+
+
+def test_too_few_spans_to_doubt_are_read_with_a_warning():
+    row = {"text": "杭州下雨了", "label": [[0, 2, "LOC"]]}
+    assert "exclusive ends" in rows(row).notes[0]
+    with pytest.raises(InputError, match="set `offsets` to code_points or inclusive"):
+        rows(*[row] * 5)
+    assert not rows(*[row] * 5, {"text": "去杭州。", "label": [[1, 3, "LOC"]]}).notes
+
+
+def test_integer_tags_take_their_names_from_a_setting():
+    for row in ({**TOKENS, "ner_tags": [1, 0, 2, 3]}, TOKENS):
+        assert rows(row, tag_names=tuple(NAMES)).sentences[0].spans == ENTITIES
+    assert (
+        rows({"text": TEXT, "label": [[0, 3, 0], [10, 18, 1]]}, tag_names=("PER", "LOC")).sentences[0].spans == ENTITIES
+    )
+    with pytest.raises(InputError, match="line 1: the tag '3' has no name"):
+        rows({**TOKENS, "ner_tags": [1, 0, 2, 3]}, tag_names=tuple(NAMES[:3]))
+
+
+@pytest.mark.parametrize("part", [1, 7, 1000])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_rows_and_their_lines_do_not_depend_on_where_a_part_ends(part, indent, monkeypatch):
+    monkeypatch.setattr(lines, "PART", part)
+    written = [{"text": f"{TEXT} [{{😀", "label": ENTITIES}, [TEXT, {"label": ENTITIES}], EXPORTS["doccano"]]
+    for content in (json.dumps(written, indent=indent), "\r\n".join(json.dumps(row, indent=indent) for row in written)):
+        Path("in").write_text(content, newline="")
+        located = list(Reader(Source(Path("in"), "ner", format="jsonl")))
+        assert [sentence.spans for sentence, _, _ in located] == [ENTITIES] * 3
+        starts = [content.splitlines()[line - 1].lstrip()[0] for _, _, line in located]
+        assert starts == list("{[{") or content.count("\n") == 0
+
+
+def test_an_array_on_one_line_may_be_of_any_length_but_must_end():
+    content = json.dumps([{**EXPORTS["doccano"], "note": "a" * 10_000}] * 250)
+    assert len(rows(content).sentences) == 250
+    with pytest.raises(InputError, match="never closed"):
+        rows(content[:-1])
+    with pytest.raises(InputError, match="a JSON value of over 1,000,000 characters"):
+        rows(f'{{"rows": {content}}}')
+
+
+def annotation(*spans, **fields):
+    values = [{"start": a, "end": b, "text": TEXT[a:b], "labels": [label]} for a, b, label in spans]
+    others = [{"type": "relation", "labels": ["loves"]}, {"type": "choices", "value": {"choices": ["good"]}}]
+    return {"result": [{"type": "labels", "to_name": "body", "value": value} for value in values] + others, **fields}
+
+
+def test_label_studio_tasks_are_read_by_the_annotation_that_counts():
+    right, wrong = annotation(*ENTITIES), annotation((0, 3, "X"))
+    annotations = [
+        [right],
+        [annotation()],
+        [],
+        [wrong | {"was_cancelled": True}],
+        [right | {"ground_truth": True}, wrong],
+        [right | {"updated_at": "2025-02-01"}, wrong | {"updated_at": "2025-01-01"}],
+    ]
+    tasks = [{"data": {"body": TEXT}, "annotations": each, "predictions": [wrong]} for each in annotations]
+    sentences, notes = rows(tasks)
+    assert [sentence.spans for sentence in sentences] == [ENTITIES, (), None, None, ENTITIES, ENTITIES]
+    assert "annotations differ" in notes[0] + notes[1]
+    assert {sentence.spans for sentence in rows(tasks, column="predictions").sentences} == {(Span(0, 3, "X"),)}
+
+
+def test_label_studios_short_export_leaves_out_the_field_where_there_is_no_span():
+    spans = [{"start": 0, "end": 3, "text": "a\\nb", "labels": ["X", "Y"]}]
+    tasks = [{"ner": spans, "annotation_id": 1}, {"annotation_id": 2}, {"annotation_id": ""}]
+    sentences, _ = rows([{"text": "a\nb", **task} for task in tasks])
+    assert [sentence.spans for sentence in sentences] == [((0, 3, "X"), (0, 3, "Y")), (), None]
 
 
 def test_offsets_that_cut_words_are_reported_and_refused_if_most_do():
@@ -102,10 +186,8 @@ def test_offsets_that_cut_words_are_reported_and_refused_if_most_do():
     assert not rows(*[{"text": TEXT, "spans": [{"start": 0, "end": 2, "label": "X", "text": "An"}]}] * 10).notes
 
 
-def test_a_span_is_checked_against_its_text_under_another_name():
-    with pytest.raises(InputError, match="the end is inclusive"):
-        rows({"text": "杭州好", "entities": [{"start": 0, "end": 1, "type": "LOC", "entity": "杭州"}]})
-    linked = {"text": "杭州好", "entities": [{"start": 0, "end": 2, "type": "LOC", "entity": "Q4970"}]}
+def test_a_link_is_not_a_spans_text():
+    linked = {"text": "杭州。", "entities": [{"start": 0, "end": 2, "type": "LOC", "entity": "Q4970"}]}
     assert rows(linked).sentences[0].spans == (Span(0, 2, "LOC"),)
 
 
@@ -123,9 +205,9 @@ def hangzhou(start, end):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"text": TEXT, "spans": [[0, 9, "A"], [4, 13, "B"]]}, "[0, 9, 'A'] and [4, 13, 'B'] overlap"),
-        (hangzhou(1, 2), "the end is inclusive"),
-        (hangzhou(2, 4), "count UTF-16 units"),
+        ({"text": TEXT, "spans": [[0, 9, "A"], [4, 13, "_"]]}, "[4, 13, '_'] and [0, 9, 'A'] overlap"),
+        ({"text": TEXT, "spans": [[0, 9, label] for label in "ABCDE"]}, "over 4 entities overlap"),
+        ({"text": "去杭州", "spans": [{"span": [0, 1], "type": "LOC", "name": "杭州"}]}, "fix the offsets"),
         (hangzhou(0, 1), "fix the offsets"),
         ({"text": "😀杭州", "spans": [[2, 4, "LOC"]]}, "outside a text of 3 characters"),
         ({"text": TEXT, "spans": [[-2, 3, "A"]]}, "outside a text"),
@@ -150,12 +232,12 @@ def test_bad_spans_are_refused_with_their_line(row, message):
     [
         ([TOKENS, {**TOKENS, "ner_tags": ["O"]}], "ner", "line 2: `ner_tags` must be a list with a tag for each of"),
         ([TOKENS, {"tokens": TEXT}], "ner", "line 2: `tokens` must be a list of strings"),
-        ([{**TOKENS, "ner_tags": [1, 0, 2, 3]}], "ner", "`ner_tags` holds numbers"),
+        ([{**TOKENS, "ner_tags": [1, 0, 2, 3]}], "ner", "the tags are numbers; set `tag_names`"),
         ([{"tokens": list("去杭州"), "ner_tags": ["O", "B-LOC", "I-LOC"]}], "ws", "every token is one character"),
         ([{"text": TEXT, "label": ENTITIES}], "ws", "set `column` to the field that holds them, out of: text, label"),
         ([{"text": TEXT, "label": ENTITIES, "spans": OBJECTS}], "ner", "label and spans could each hold"),
-        ([[TOKENS, TOKENS]], "ner", "line 1: expected a JSON object"),
-        ([json.dumps(TOKENS, indent=1)], "ner", "line 1: not valid JSON"),
+        ([[TOKENS, 7]], "ner", "line 1: expected a JSON object"),
+        ([{"data": {"text": TEXT}, "annotations": [7]}], "ner", "line 1: expected a Label Studio task"),
     ],
 )
 def test_unclear_rows_are_refused(content, kind, message):

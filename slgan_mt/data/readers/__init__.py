@@ -1,6 +1,7 @@
 """Files in, sentences out. docs/reference/data.md describes the formats.
 
-paths → lines → formats → conllu, conll, segmented, rows or standoff → columns → schemes and offsets, wired by `parse`.
+`parse` wires the modules together. Tokens with tags go through lines → formats → conllu, conll, segmented, piped or
+rows → markup → columns → schemes. Texts with offsets go through json_values → shapes, or brat, → counting → standoff.
 """
 
 from bisect import bisect_right

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import chain, islice, pairwise
+from typing import NamedTuple, NoReturn
 
-from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Column, Record, first_tokens, share
-from slgan_mt.data.readers.schemes import OUTSIDE, TAG, split_tag
-from slgan_mt.data.sentence import UNKNOWN, WORD, Kind, Source
+from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Column, Record, error_at, first_tokens, named_columns, share
+from slgan_mt.data.readers.schemes import ENTITY_TAG, OUTSIDE, TAG, split_tag, why_not_plain
+from slgan_mt.data.sentence import MAX_LEVELS, UNKNOWN, WORD, Kind, Source
 from slgan_mt.data.splitting import UNSPACED_SCRIPT
 from slgan_mt.errors import InputError
 
@@ -39,6 +39,12 @@ class Tagging(NamedTuple):
     whole: bool  # each token is a span and its tag the label, with no scheme
     blank: Sequence[Column] = ()  # the columns that have held nothing so far
     words: Column | None = None  # the word tags that plain tags stand on
+    inner: Sequence[Column] = ()  # further levels of entities
+
+    @property
+    def setting(self) -> Column | None:
+        """The value of `column` that chooses the same."""
+        return "+".join(map(str, [self.column, *self.inner])) if self.inner else self.column
 
     def tags(self, record: Record) -> Sequence[str]:
         if self.column is None:
@@ -54,27 +60,25 @@ class Tagging(NamedTuple):
             return self
         revised = choose_tags(records, source)
         if revised.column != self.column and self.column not in self.blank:
-            raise InputError(f"{source.path}: column {revised.column} is blank at first, with tags later; set `column`")
+            raise InputError(f"{source.file}: column {revised.column} is blank at first, with tags later; set `column`")
         return revised
 
 
 def choose_tags(records: list[Record], source: Source) -> Tagging:
     holds = {column: _holds(records, column) for column in records[0].columns}
-    blank = [column for column in holds if holds[column] is Holds.NOTHING and source.column in (None, column)]
+    named = named_columns(source.column)[:1]
+    blank = [column for column in holds if holds[column] is Holds.NOTHING and column in (named or holds)]
     if source.kind == "ws":
         column = None if source.scheme == "plain" else _word_column(records, holds, source)
         return Tagging(column, column is None, blank)
-    column = _choose(holds, source)
-    if column is None:
-        found = "".join(f"; column {number} starts with {tags[0]!r}" for number, tags in records[0].columns.items())
-        advice = "set `column` if one does, or check `kind` and `format`"
-        if source.kind == "ner" and any(OUTSIDE in tags for record in records for tags in record.columns.values()):
-            advice += "; for entity tags without a prefix, set `scheme` to plain"
-        raise InputError(f"{source.path}: no column holds {EXAMPLES[source.kind]}{found}; {advice}")
-    if source.kind == "pos" and source.scheme != "plain":
+    column, *inner = _choose(records, holds, source) or _refuse_all(records, source)
+    if source.kind == "ner":
+        _check_prefixes(records, column, source)
+        return Tagging(column, False, blank, inner=inner)
+    if source.scheme != "plain":
         _refuse_entities(records, column, holds, source)
-    if source.kind == "ner" or source.scheme == "plain" or holds[column] not in (Holds.PLAIN_TAGS, Holds.WORD_TAGS):
-        return Tagging(column, source.kind == "pos" and source.scheme == "plain", blank)
+    if source.scheme == "plain" or holds[column] not in (Holds.PLAIN_TAGS, Holds.WORD_TAGS):
+        return Tagging(column, source.scheme == "plain", blank)
     words = next((other for other in holds if holds[other] is Holds.WORD_TAGS and other != column), None)
     return Tagging(column, words is None, blank, words)
 
@@ -84,7 +88,7 @@ def doubts(records: list[Record], tagging: Tagging, source: Source) -> Iterator[
     if source.kind == "ws" or len(first_tokens(records)) < MANY_TOKENS:
         return
     joined = first_tokens([record for record in records if not record.texts])
-    if (source.unit, source.join) == ("char", None) and joined and are_spaced_words(joined):
+    if source.join is None and not source.separator and joined and are_spaced_words(joined):
         yield "its words are joined without spaces; set `unit` to word, or `join` to a space"
     if source.kind == "ner" and source.column is None and _holds(records, tagging.column or 0) is Holds.JOINT_TAGS:
         yield "no token has the tag O, as with parts of speech; check `kind`, or set `column` if these are entities"
@@ -97,7 +101,7 @@ def are_spaced_words(tokens: Sequence[str]) -> bool:
 
 def _word_column(records: list[Record], holds: dict[Column, Holds], source: Source) -> Column | None:
     is_long = len(first_tokens(records)) >= MANY_TOKENS
-    if holds and (column := _choose(holds, source)):
+    for column in _choose(records, holds, source) if holds else ():
         _refuse_entities(records, column, holds, source)
         may_be_entities = holds[column] is Holds.JOINT_TAGS and not is_long and not _mostly_characters(records)
         if source.column or not may_be_entities:
@@ -107,34 +111,83 @@ def _word_column(records: list[Record], holds: dict[Column, Holds], source: Sour
             return next(iter(holds))
         if is_long or set(holds.values()) == {Holds.ENTITIES}:
             raise InputError(
-                f"{source.path}: every token is one character and no column holds word tags (B, M, E, S); "
+                f"{source.file}: every token is one character and no column holds word tags (B, M, E, S); "
                 "set `column` if one does, or check `kind`"
             )
     return None
 
 
 def _refuse_entities(records: list[Record], column: Column, holds: dict[Column, Holds], source: Source) -> None:
-    tags = chain.from_iterable(record.columns[column] for record in records)
-    if holds[column] is Holds.ENTITIES and any(len(tag) > 1 for tag in tags):
+    if holds[column] is Holds.ENTITIES and any(len(tag) > 1 for tag in _tags(records, column)):
         wanted = "word tags" if source.kind == "ws" else "parts of speech"
-        raise InputError(f"{source.path}: column {column} holds entity tags, not {wanted}; leave `column` unset")
+        raise InputError(f"{source.file}: column {column} holds entity tags, not {wanted}; leave `column` unset")
 
 
-def _choose(holds: dict[Column, Holds], source: Source) -> Column | None:
-    if source.column is not None:
-        if source.column not in holds:
+def _refuse_all(records: list[Record], source: Source) -> NoReturn:
+    columns = records[0].columns
+    found = "".join(f"; column {number} starts with {tags[0]!r}" for number, tags in columns.items())
+    advice = "set `column` if one does, or check `kind` and `format`"
+    if source.kind == "ner" and columns:
+        advice = f"{_entity_advice(_tags(records, [*columns][-1]), source)}; otherwise {advice}"
+    raise InputError(f"{source.file}: no column holds {EXAMPLES[source.kind]}{found}; {advice}")
+
+
+def _check_prefixes(records: list[Record], column: Column, source: Source) -> None:
+    """A file that mixes tags with and without prefixes is left to the decoder, which names the line."""
+    tags = _tags(records, column)
+    if source.scheme == "plain":
+        fault = why_not_plain(tags, source)
+    else:
+        labelled = {tag for tag in tags if tag.upper() not in (OUTSIDE, UNKNOWN)}
+        has_prefixes = any(ENTITY_TAG.fullmatch(tag) or tag in ("B", "I") for tag in labelled)
+        fault = None if has_prefixes or all(map(TAG.fullmatch, labelled)) else _entity_advice(tags, source)
+    if fault:
+        cells = (cell for record in records for cell in zip(record.lines, record.columns[column], strict=True))
+        line, tag = next((line, tag) for line, tag in cells if tag.upper() not in (OUTSIDE, UNKNOWN))
+        raise error_at(source.file, line, f"column {column} has {tag!r:.60}: {fault}")
+
+
+def _entity_advice(tags: Sequence[str], source: Source) -> str:
+    return why_not_plain(tags, source) or "the tags have no prefix; if they name entities, set `scheme` to plain"
+
+
+def _choose(records: list[Record], holds: dict[Column, Holds], source: Source) -> list[Column]:
+    """One column, or none, or one for each level of nested entities."""
+    if named := named_columns(source.column):
+        if not holds.keys() >= set(named):
             columns = ", ".join(map(str, holds)) or "none"
-            raise InputError(f"{source.path}: `column` is {source.column}, but the columns with tags are: {columns}")
-        return source.column
+            raise InputError(f"{source.file}: `column` is {source.column}, but the columns with tags are: {columns}")
+        if len(named) > (MAX_LEVELS if source.kind == "ner" else 1):
+            raise InputError(
+                f"{source.file}: `column` is {source.column}; only entities nest, {MAX_LEVELS} deep at most"
+            )
+        return named
     bare_entities = (source.kind, source.scheme) == ("ner", "plain")
     for wanted in [Holds.ENTITIES, Holds.PLAIN_TAGS, Holds.NOTHING] if bare_entities else PREFERENCES[source.kind]:
         found = [column for column in holds if holds[column] is wanted]
         if len(found) > 1 and wanted is not Holds.NOTHING:
+            may_nest = wanted is Holds.ENTITIES and len(found) <= MAX_LEVELS
+            if may_nest and all(_nests(_tags(records, a), _tags(records, b)) for a, b in pairwise(found)):
+                return found
             columns = " and ".join(map(str, found))
-            raise InputError(f"{source.path}: columns {columns} could each hold the {source.kind} tags; set `column`")
+            nested = f", to {found[0]}+{found[1]} if they are levels of nested entities" * may_nest
+            raise InputError(
+                f"{source.file}: columns {columns} could each hold the {source.kind} tags; set `column`{nested}"
+            )
         if found:
-            return found[0]
-    return None
+            return found[:1]
+    return []
+
+
+def _nests(outer: Sequence[str], inner: Sequence[str]) -> bool:
+    """As in GermEval. A column of predictions would repeat the outer tags, and one of finer labels their prefixes."""
+    pairs = [pair for pair in zip(outer, inner, strict=True) if pair[1] not in (OUTSIDE, UNKNOWN)]
+    has_own_bounds = share(a[0] != b[0] for a, b in zip(outer, inner, strict=True) if a != OUTSIDE) > 0.3
+    return has_own_bounds and share(a == OUTSIDE for a, _ in pairs) < 0.05 and share(a == b for a, b in pairs) < 0.5
+
+
+def _tags(records: list[Record], column: Column) -> list[str]:
+    return list(chain.from_iterable(record.columns[column] for record in records))
 
 
 def _holds(records: list[Record], column: Column) -> Holds:

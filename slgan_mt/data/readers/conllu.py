@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
-from slgan_mt.data.readers.conll import Cells, counts_from_one, raw_texts, split_cells, tidy_columns
+from slgan_mt.data.readers.conll import (
+    Cells,
+    check_no_empty_cell,
+    counts_from_one,
+    has_single_tabs,
+    raw_texts,
+    split_cells,
+    tidy_columns,
+)
 from slgan_mt.data.readers.corpus import Record, error_at, share
 from slgan_mt.data.readers.lines import blocks
 from slgan_mt.data.sentence import UNKNOWN, Source
@@ -27,7 +35,10 @@ def is_conllu(lines: list[str]) -> bool:
 def read_conllu(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
     column, name = _column(head, source)
     marks_spaces, lacks_entities = any(NO_SPACE_AFTER in line for line in head), column == MISC
-    for block, own_lines in blocks(lines, source.path):
+    single_tabs = has_single_tabs((line for line in head[:1000] if line[:1].isdecimal()), len(NAMES))
+    for block, own_lines in blocks(lines, source.file):
+        if single_tabs:
+            check_no_empty_cell(block, own_lines, len(NAMES), source)
         comments = list(takewhile(lambda line: line[0] == "#", own_lines))
         numbers: Sequence[int] = block[len(comments) :]
         cells = tidy_columns(own_lines[len(comments) :], len(NAMES))
@@ -48,7 +59,7 @@ def read_conllu(head: list[str], lines: Iterable[str], source: Source) -> Iterat
             numbers, forms, cells[column] = zip(*parts, strict=True)
         yield Record(numbers, forms, {} if source.kind == "ws" else {name: cells[column]}, texts)
     if lacks_entities and source.kind == "ner":
-        raise InputError(f"{source.path}: no entity tags such as NER=B-PER in MISC; set `column` if another has them")
+        raise InputError(f"{source.file}: no entity tags such as NER=B-PER in MISC; set `column` if another has them")
 
 
 def _column(head: list[str], source: Source) -> tuple[int, int | str]:
@@ -61,7 +72,7 @@ def _column(head: list[str], source: Source) -> tuple[int, int | str]:
     for index in range(FORM + 1, len(NAMES)):
         if str(name).lower() in (NAMES[index], str(index + 1)):
             return index, name
-    raise InputError(f"{source.path}: `column` is {name}; in CoNLL-U, 4 is UPOS and 5 is XPOS, also by those names")
+    raise InputError(f"{source.file}: `column` is {name}; in CoNLL-U, 4 is UPOS and 5 is XPOS, also by those names")
 
 
 def _tokens(block: range, lines: list[str], column: int, source: Source) -> tuple[list[int], list[Cells]]:
@@ -74,12 +85,12 @@ def _tokens(block: range, lines: list[str], column: int, source: Source) -> tupl
         row = split_cells(line)
         if len(row) != len(NAMES) or not (ids := ID.fullmatch(row[0])):
             found = f"found {len(row)} that start with {row[0][:60]!r}; fix it, or set `format`"
-            raise error_at(source.path, number, f"CoNLL-U has an ID and 9 more fields, {found}")
+            raise error_at(source.file, number, f"CoNLL-U has an ID and 9 more fields, {found}")
         if ids["empty_node"]:
             continue
         if int(ids["first"]) != next_word:
             found = f"expected word {next_word}, found {row[0]}"
-            raise error_at(source.path, number, f"{found}; is a line or a break missing?")
+            raise error_at(source.file, number, f"{found}; is a line or a break missing?")
         if next_word > range_end:
             tokens[token_line := number] = [row]
         if ids["last"]:
@@ -88,7 +99,7 @@ def _tokens(block: range, lines: list[str], column: int, source: Source) -> tupl
             tokens[token_line].append(row)
             next_word += 1
     if range_end >= next_word:
-        raise error_at(source.path, token_line, f"the sentence ends inside the range {tokens[token_line][0][0]}")
+        raise error_at(source.file, token_line, f"the sentence ends inside the range {tokens[token_line][0][0]}")
     return list(tokens), [row if [row] == words else _merged(row, words, column) for row, *words in tokens.values()]
 
 

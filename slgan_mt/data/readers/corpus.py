@@ -12,6 +12,7 @@ LINES_NAMED = 5
 SAMPLE_TOKENS = 5000  # enough to tell a layout
 
 Column = int | str
+Run = tuple[int, int, str]  # first token, token after the last, label
 
 
 class Record(NamedTuple):
@@ -21,6 +22,7 @@ class Record(NamedTuple):
     tokens: Sequence[str]
     columns: dict[Column, Sequence[str]]  # a tag for each token, by the number or name of the column
     texts: Sequence[str] = ()  # what the file says of the raw text, the best evidence first
+    groups: Sequence[Run] = ()  # of words in brackets, with a tag of their own
 
 
 class Corpus(NamedTuple):
@@ -56,6 +58,12 @@ class LineCounter:
     def __str__(self) -> str:
         named = ", ".join(map(str, sorted(self.lines)[:LINES_NAMED])) + ", …" * (len(self.lines) > LINES_NAMED)
         return f"{self.count} ({'line' if len(self.lines) == 1 else 'lines'} {named})"
+
+
+def named_columns(column: Column | None) -> list[Column]:
+    """The setting `column` joins the levels of nested entities with +."""
+    parts = [] if column is None else column.split("+") if isinstance(column, str) else [column]
+    return [int(part) if isinstance(part, str) and part.isdecimal() else part for part in parts]
 
 
 def error_at(path: Path, line: int, message: str) -> InputError:

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from itertools import islice
 
-from slgan_mt.data.readers import conllu, segmented
+from slgan_mt.data.readers import conllu, piped, segmented
 from slgan_mt.data.readers.conll import Cells, split_cells
 from slgan_mt.data.readers.corpus import share
+from slgan_mt.data.readers.json_values import JSON_START
 from slgan_mt.data.readers.lines import blocks, plain_suffix
+from slgan_mt.data.readers.markup import refuse_inline_entities
 from slgan_mt.data.readers.schemes import ENTITY_TAG
 from slgan_mt.data.readers.spreadsheet import CSV_ROW
 from slgan_mt.data.sentence import Format, Source
@@ -17,20 +19,23 @@ SAMPLE_LINES = 2000
 MANY_LINES = 20  # so many sentences are not all of one length by chance
 LONG_WORD = 15
 CAPITAL_TAG = re.compile(r"[A-Z][A-Z$+-]*|_")
-JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|"[^"]*"\s*:|[\]}],?$).*|\s*\[[\s[]*".*",\s*\{.*')
 
 
 def detect_format(lines: list[str], source: Source) -> Format:
     if source.format:
+        if source.format in ("segmented", "conll") and source.scheme != "plain":
+            refuse_inline_entities([line for line in lines[:SAMPLE_LINES] if line[:1] not in ("", "#")], source)
         return segmented.line_format(lines, source) if source.format == "segmented" else source.format
     sample = list(islice(filter(None, lines), SAMPLE_LINES))
     sample = [line for line in sample if not line.lstrip().startswith("#")] or sample
-    is_indented_json = sample[0].strip() in ("[", "{") and JSON.fullmatch("".join(sample[:3]))
-    if is_indented_json or share(map(JSON.fullmatch, sample)) > 0.5:
+    if JSON_START.match("".join(sample[:9])) or share(map(JSON_START.match, sample)) > 0.5:
         return "jsonl"
     rows = [split_cells(line) for line in sample]
-    if plain_suffix(source.path) == ".conllu" or conllu.is_conllu(sample):
+    if plain_suffix(source.file) == ".conllu" or conllu.is_conllu(sample):
         return "conllu"
+    if piped_format := piped.detect_pipes(sample):
+        return piped_format
+    refuse_inline_entities(sample, source)
     if segmented.detect_tag_mark(sample) and segmented.detect_tag_mark(row[0] for row in rows):
         return segmented.line_format(lines, source)
     if share(map(CSV_ROW.fullmatch, (line for line in sample if line.strip(",;")))) > 0.5:
@@ -50,13 +55,13 @@ def _is_table(lines: list[str], sample: list[str], rows: list[Cells], source: So
     if len(rows) == 1 or count < 0.9 * len(rows):
         return False
 
-    has_sentence_breaks = any(len(block) > 1 and block.stop <= len(lines) for block, _ in blocks(lines, source.path))
+    has_sentence_breaks = any(len(block) > 1 and block.stop <= len(lines) for block, _ in blocks(lines, source.file))
     if width > 1:
         return has_sentence_breaks or count >= MANY_LINES or "\t" in sample[0] or source.kind != "ws"
     if has_sentence_breaks and share(len(line) < LONG_WORD for line in sample) > 0.8:
         return True
     raise InputError(
-        f"{source.path}: has no spaces or tags, like raw text or a word list; if it is labelled, "
+        f"{source.file}: has no spaces or tags, like raw text or a word list; if it is labelled, "
         "set `format` to conll (a word a line) or segmented (a sentence a line)"
     )
 

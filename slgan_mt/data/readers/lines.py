@@ -36,12 +36,12 @@ def plain_suffix(path: Path) -> str:
 
 def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
     """Only CR and LF end a line: `str.splitlines` would also cut a record at U+2028 or U+0085."""
-    return chain.from_iterable(text.split("\n")[1:-1] for text in _parts(path, encoding))
+    return chain.from_iterable(text.split("\n")[1:-1] for text in _whole_lines(read_parts(path, encoding), path))
 
 
-def head_and_lines(path: Path, encoding: str) -> tuple[list[str], Iterator[str]]:
+def head_and_lines(text_parts: Iterable[str], path: Path) -> tuple[list[str], Iterator[str]]:
     """The first lines, and all of them. A line of nothing but whitespace comes empty."""
-    parts = (BLANK_LINE.sub("\n", text).split("\n")[1:-1] for text in _parts(path, encoding))
+    parts = (BLANK_LINE.sub("\n", text).split("\n")[1:-1] for text in _whole_lines(text_parts, path))
     head: list[str] = []
     while not any(head) and (part := next(parts, None)) is not None:
         head += part
@@ -60,22 +60,39 @@ def blocks(lines: Iterable[str], path: Path) -> Iterator[tuple[range, list[str]]
         number += len(block)
 
 
-def _parts(path: Path, encoding: str) -> Iterator[str]:
-    """Whole lines, each between two line feeds."""
-    number, rest = 1, ""
-    for index, part in enumerate(chain(_decoded(path, encoding), [""])):
-        text = rest + (part if index else part.removeprefix("\ufeff"))
-        # A CR at the very end may be half of a line break.
-        cut = max(text.rfind("\n"), text.rstrip("\r").rfind("\r")) + 1 if part else len(text)
-        text, rest = text[:cut], text[cut:]
+def read_parts(path: Path, encoding: str) -> Iterator[str]:
+    """The text in parts that end anywhere, with LF for every line break and no byte order mark at its start."""
+    held = ""
+    for index, part in enumerate(chain(read_verbatim(path, encoding), [""])):
+        text = held + (part if index else part.removeprefix("\ufeff"))
+        cut = len(text.rstrip("\r")) if part else len(text)  # a CR at the very end may be half of a line break
+        text, held = text[:cut], text[cut:]
         if "\r" in text:
             text = re.sub("\r+\n?", "\n", text) if "\r\r\n" in text else text.replace("\r\n", "\n").replace("\r", "\n")
-        if text and not text.endswith("\n"):
-            text += "\n"
-        if bad := NOT_TEXT.search(text + rest):
-            line, cause = (text + rest).count("\n", 0, bad.start()), "a NUL character, so " * (bad[0] == "\0")
+        if text:
+            yield text
+
+
+def read_verbatim(path: Path, encoding: str) -> Iterator[str]:
+    """The text in parts, with every character that offsets may count."""
+    number = 1
+    for part in _decoded(path, encoding):
+        line_break = "\n" if "\n" in part else "\r"
+        if bad := NOT_TEXT.search(part):
+            line, cause = part.count(line_break, 0, bad.start()), "a NUL character, so " * (bad[0] == "\0")
             raise error_at(path, number + line, f"{cause}not {encoding} text; {ENCODING_HINT}")
-        if (text.find("\n") if text else len(rest.rstrip("\r"))) > MAX_LENGTH:  # later lines are shorter than a part
+        yield part
+        number += part.count(line_break)
+
+
+def _whole_lines(parts: Iterable[str], path: Path) -> Iterator[str]:
+    """Parts that hold whole lines, each between two line feeds."""
+    number, rest = 1, ""
+    for part in chain(parts, [""]):
+        text = rest + (part or "\n" * bool(rest))
+        cut = text.rfind("\n") + 1
+        text, rest = text[:cut], text[cut:]
+        if (text.find("\n") if text else len(rest)) > MAX_LENGTH:  # later lines are shorter than a part
             raise error_at(path, number, f"a line of over {MAX_LENGTH:,} characters; split it into sentences")
         yield LATER_BYTE_ORDER_MARK.sub("\n", "\n" + text)
         number += text.count("\n")

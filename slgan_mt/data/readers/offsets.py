@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise, repeat
 
-from slgan_mt.data.readers.schemes import Run
-from slgan_mt.data.sentence import Bounds, Span
+from slgan_mt.data.readers.corpus import Run
+from slgan_mt.data.sentence import MAX_LEVELS, UNKNOWN, Bounds, Kind, Span, levels
 
 CHARACTERS = tuple(pairwise(range(1000)))  # the bounds of tokens that are one character each
 
@@ -48,6 +48,20 @@ def trimmed(runs: Iterable[Run], tokens: Sequence[str]) -> list[Run]:
         if start < end:
             kept.append((start, end, label))
     return kept
+
+
+def overlap_fault(spans: Sequence[Span], kind: Kind) -> str | None:
+    """Why these sorted spans cannot be learnt together. Only entities may overlap, in a few levels."""
+    if not (pairs := [(span, following) for span, following in pairwise(spans) if following[0] < span[1]]):
+        return None
+    if kind == "ner":
+        unknown = [span for span in spans if span.label == UNKNOWN]
+        pairs = [(a, b) for a in unknown for b in spans if a != b and a.start < b.end and b.start < a.end]
+    for span, other in pairs:
+        return f"the spans {list(span)} and {list(other)} overlap; keep one"
+    if deeper := levels(spans)[MAX_LEVELS:]:
+        return f"over {MAX_LEVELS} entities overlap at {list(deeper[0][0])}; drop one, or split the labels into tasks"
+    return None
 
 
 def _joined(tokens: Sequence[str], join: str) -> tuple[str, tuple[Bounds, ...]]:

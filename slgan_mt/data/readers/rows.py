@@ -1,13 +1,10 @@
-"""Rows of named fields, from JSON Lines or a dataset, that hold a list of tokens and lists of tags."""
+"""Rows of named fields, from JSON or a dataset, that hold a list of tokens and lists of tags."""
 
-import json
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
-from slgan_mt.data.readers.corpus import Record, error_at
+from slgan_mt.data.readers.corpus import Record, error_at, named_columns
 from slgan_mt.data.sentence import UNKNOWN, Kind, Source
 from slgan_mt.errors import InputError
 
@@ -20,27 +17,6 @@ TAG_FIELDS: dict[Kind, tuple[str, ...]] = {
     "pos": ("pos_tags", "upos", "pos", "xpos", "tags", "labels", "label"),
     "ner": ("ner_tags", "ner", "ner_labels", "tags", "labels", "label"),
 }
-ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-
-
-def json_rows(lines: Iterable[str], path: Path) -> Iterator[tuple[int, Row]]:
-    for number, line in enumerate(lines, 1):
-        if not line:
-            continue
-        try:
-            row = json.loads(line)
-            if ESCAPED_SURROGATE.search(line):
-                json.dumps(row, ensure_ascii=False).encode()  # fails on half of a pair, which is no text
-        except (ValueError, RecursionError) as error:
-            cause = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-            raise error_at(path, number, f"not valid JSON ({cause}); each line must be one whole object") from error
-        match row:
-            case dict():
-                yield number, row
-            case [str(text), dict(annotations)]:  # as spaCy's training examples are written
-                yield number, {**annotations, "text": text}
-            case _:
-                raise error_at(path, number, "expected a JSON object; write one a line, with no list around them")
 
 
 def sample_rows(rows: Iterator[tuple[int, Row]]) -> tuple[list[Row], Iterator[tuple[int, Row]]]:
@@ -57,8 +33,8 @@ def lists_of(sample: list[Row], kinds: Any) -> list[str]:
 
 def tag_field(sample: list[Row], source: Source) -> str | None:
     found = lists_of(sample, str | int | None)
-    wanted = TAG_FIELDS[source.kind] if source.column is None else [str(source.column)]
-    return next((name for name in wanted if name in found), None)
+    wanted = named_columns(source.column)[:1] or TAG_FIELDS[source.kind]
+    return next((str(name) for name in wanted if name in found), None)
 
 
 def read_tokens(sample: list[Row], rows: Iterable[tuple[int, Row]], source: Source) -> Iterator[Record]:
@@ -66,26 +42,23 @@ def read_tokens(sample: list[Row], rows: Iterable[tuple[int, Row]], source: Sour
     field = tag_field(sample, source)
     if words is None or (field is None and (source.kind != "ws" or source.column is not None)):
         names = ", ".join(dict.fromkeys(name for row in sample for name in row))
-        if names == "text" and source.path.is_dir():  # `load_dataset` has taken the files for raw text
-            raise InputError(f"{source.path}: is a folder; name a file in it, or several as {source.path / '*.txt'}")
+        if names == "text" and source.file.is_dir():  # `load_dataset` has taken the files for raw text
+            raise InputError(f"{source.file}: is a folder; name a file in it, or several as {source.file / '*.txt'}")
         raise InputError(
-            f"{source.path}: found neither `tokens` with {source.kind} tags nor `text` with {source.kind} spans; "
+            f"{source.file}: found neither `tokens` with {source.kind} tags nor `text` with {source.kind} spans; "
             f"set `column` to the field that holds them, out of: {names}"
-        )
-    if source.kind == "ner" and field in lists_of(sample, int):
-        raise InputError(
-            f"{source.path}: `{field}` holds numbers, and nothing says what they stand for; "
-            "write their names, such as B-PER, or give a dataset that has them as a ClassLabel"
         )
     # Word tags are told by what they look like. Parts of speech may stand on the words that they make.
     others = [name for name in lists_of(sample, str | int) if name in chain(*TAG_FIELDS.values())]
-    fields = dict.fromkeys([field] if field else others)
+    fields = dict.fromkeys([field, *map(str, named_columns(source.column)[1:])] if field else others)
+    if missing := [name for name in fields if name not in lists_of(sample, str | int | None)]:
+        raise InputError(f"{source.file}: no row has tags in `{missing[0]}`; check `column`")
     if source.kind == "pos" and "ws_tags" in others:
         fields["ws_tags"] = None
     for line, row in rows:
         tokens, text = row.get(words), row.get("text")
         if not isinstance(tokens, list) or not set(map(type, tokens)) <= {str}:
-            raise error_at(source.path, line, f"`{words}` must be a list of strings, as in the other rows")
+            raise error_at(source.file, line, f"`{words}` must be a list of strings, as in the other rows")
         yield Record(
             [line] * len(tokens),
             [token.strip() or token or " " for token in tokens],
@@ -99,5 +72,5 @@ def _tags(row: Row, name: str, count: int, source: Source, line: int) -> list[st
     if tags is None:
         return [UNKNOWN] * count
     if not isinstance(tags, list) or len(tags) != count or not set(map(type, tags)) <= {str, int, type(None)}:
-        raise error_at(source.path, line, f"`{name}` must be a list with a tag for each of the {count} tokens")
+        raise error_at(source.file, line, f"`{name}` must be a list with a tag for each of the {count} tokens")
     return [UNKNOWN if tag in (None, "", -1, -100) else " ".join(str(tag).split()) for tag in tags]

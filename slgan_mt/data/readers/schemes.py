@@ -5,17 +5,18 @@ starts one, and a span ends before the first tag that does not continue it.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import filterfalse, groupby
 
-from slgan_mt.data.readers.corpus import LineCounter, Record, error_at
+from slgan_mt.data.readers.corpus import LineCounter, Record, Run, error_at, share
 from slgan_mt.data.sentence import UNKNOWN, WORD, Scheme, Source
 
-Run = tuple[int, int, str]  # first token, token after the last, label
 Part = tuple[str, str]  # the head of a tag, and its label
 
 TAG = re.compile(r"O|([BIMESLU])(?:[-_]\s*(.+))?", re.IGNORECASE)
-SUFFIXED = re.compile(r"(.+)[-_]([BI])")  # PER-B, which is no label of the plain scheme
+SUFFIXED = re.compile(r"(.+)[-_]([BI])")  # PER-B
+AFFIXED = re.compile(rf"[BI]([-_].+)?|{SUFFIXED.pattern}")  # no label of the plain scheme
 ENTITY_TAG = re.compile(r"O|[BIMESLU][-_].+")  # those of the tags that no word is mistaken for
 # The heads of a span's first, middle and last token, and of its only one.
 HEADS: dict[Scheme, str] = {"iob1": "IIII", "iob2": "BIIB", "bioes": "BIES", "bilou": "BILU", "bmes": "BMES"}
@@ -32,6 +33,30 @@ def split_tag(tag: str) -> Part | None:
         return None
     head = (match[1] or OUTSIDE).upper()
     return SYNONYMS.get(head, head), match[2] or ""
+
+
+def why_not_plain(tags: Sequence[str], source: Source) -> str | None:
+    """Why reading these as entity tags without prefixes would give wrong entities, and what to do."""
+    counts = Counter(tag for tag in tags if tag != UNKNOWN)
+    if "0" in counts and not all(map(str.isdecimal, counts)):
+        return "the digit 0 stands for the letter O; replace it"
+    if counts and all(map(str.isdecimal, counts)):
+        return "the tags are numbers; set `tag_names` to their names in order, such as O,B-PER,I-PER"
+    for tag in counts:
+        if suffixed := SUFFIXED.fullmatch(tag):
+            return suffixed.expand(r"\g<0> has its prefix last; write \2-\1")
+        if AFFIXED.fullmatch(tag):
+            return f"{tag} has a prefix, so the scheme is not plain; give a prefix to every tag but O"
+        if tag[0] in "Bb" and len(tag) > 2 and counts.keys() & {"I" + tag[1:], "i" + tag[1:]}:
+            return f"{tag} seems to have a prefix; write a hyphen between each prefix and its label, as in B-PER"
+    # Some sets of parts of speech have a rare tag `o`.
+    if counts and not source.entity_labels and share(tag.upper() == OUTSIDE for tag in counts.elements()) < 0.05:
+        common = ", ".join(tag for tag, _ in counts.most_common(5))
+        return (
+            f"no tag O marks what is outside entities, so every tag ({common}) would be an entity; "
+            "if some are, list them in `entity_labels`" + ", with `scheme` set to plain" * (source.scheme != "plain")
+        )
+    return None
 
 
 class Decoder:
@@ -68,7 +93,7 @@ class Decoder:
         """Meet the tags of the next sentences. Those that make no sense are refused where they stand."""
         kind, scheme, tags = self._source.kind, self._source.scheme, tags - self._parts.keys()
         if scheme == "plain":
-            labels = filterfalse(SUFFIXED.fullmatch, tags)
+            labels = filterfalse(AFFIXED.fullmatch, tags)
             self._parts |= {tag: NO_SPAN if tag.upper() == OUTSIDE else (BARE, tag) for tag in labels}
             return
         allowed = "OB" + (HEADS[scheme] if scheme else "IMESLU")
@@ -136,11 +161,12 @@ class Decoder:
         source, advice = self._source, "fix the tag, or set `column`"
         if suffixed := SUFFIXED.fullmatch(tag):
             expected, advice = suffixed.expand(r"\2-\1"), "put the prefix of each tag before its label"
+        elif tag == "0" and source.kind == "ner":
+            expected, advice = "the letter O", "replace the digit 0 with it"
         elif source.scheme:
             expected, advice = f"a tag of the scheme {source.scheme}", f"{advice} or `scheme`"
         elif source.kind == "ws":
             expected = "B, M, E or S"
         else:
             expected = "O or a tag such as B-X, I-X, M-X, E-X or S-X"
-            advice += ", or `scheme` to plain if tags have no prefix"
-        raise error_at(source.path, record.lines[index], f"expected {expected}, found {tag!r}; {advice}")
+        raise error_at(source.file, record.lines[index], f"expected {expected}, found {tag!r}; {advice}")

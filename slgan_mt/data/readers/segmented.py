@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import chain, compress, islice
 
-from slgan_mt.data.readers.corpus import Record, error_at, first_tokens, share, take_sample
+from slgan_mt.data.readers.corpus import Record, Run, error_at, first_tokens, share, take_sample
 from slgan_mt.data.readers.spreadsheet import needed_quotes, unquoted
 from slgan_mt.data.sentence import UNKNOWN, Format, Source
 from slgan_mt.errors import InputError
@@ -15,8 +15,12 @@ SAMPLE_WORDS = 5000
 MANY_WORDS = 50
 REMEMBERED_WORDS = 2**16
 LONG_LINE = 5  # so many words do not all look tagged by chance
-# The last mark counts, so that `1/2/m` and `//w` keep theirs. People's Daily closes a group after a tag: `b/n]nt`.
-TAGGED_WORD = r"(?P<word>.+?){0}(?P<tag>[^\d\]］/_][^\]］/{0}]*|_)(?P<group_end>[\]］]/?[A-Za-z]*)?"
+# The last mark counts, so that `1/2/m` and `//w` keep theirs. People's Daily closes groups after a tag: `b/n]ns]/nt`.
+# No tag has an accent, as most syllables of a Vietnamese word do.
+TAGGED_WORD = (
+    r"(?P<word>.+?){0}(?P<tag>[^\d\]］/_À-ɏḀ-ỿ][^\]］/{0}À-ɏḀ-ỿ\u0300-\u036f]*|_)(?P<group_ends>(?:[\]］]/?[A-Za-z]*)*)"
+)
+GROUP_END = re.compile(r"[\]］]/?([A-Za-z]*)")
 MARKS: dict[Format, str] = {"word_tag": "_", "word/tag": "/"}
 TAGGED_WORDS = {name: re.compile(TAGGED_WORD.format(mark)) for name, mark in MARKS.items()}
 SIMPLY_TAGGED = {
@@ -31,7 +35,6 @@ NOT_WORDS = {
     r".*[/|／]|[^/]+(/[^\0-\x7f][^/]*){2,}": "are parted by a mark; put only spaces between them",
     r".*\w\w[，。、].*": "run into their punctuation, as in raw text; segment it",
 }
-PLAIN = "or set `scheme` to plain if they are whole words"
 
 
 def detect_tag_mark(lines: Iterable[str]) -> Format | None:
@@ -45,21 +48,19 @@ def detect_tag_mark(lines: Iterable[str]) -> Format | None:
 def line_format(head: list[str], source: Source) -> Format:
     if source.format in MARKS:
         return source.format
-    return "segmented" if (source.kind, source.scheme) == ("ws", "plain") else detect_tag_mark(head) or "segmented"
+    found = None if (source.kind, source.scheme) == ("ws", "plain") else detect_tag_mark(head)
+    return "segmented" if found is None or (found, source.underscores) == ("word_tag", "space") else found
 
 
 def read_segmented(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
     name = line_format(head, source)
-    if source.scheme != "plain":
+    if (source.kind, source.scheme) != ("ws", "plain"):
         _check_words(head, source)
     records = _records(lines, name, source)
     tokens = first_tokens(sample := take_sample(records))
     may_have_several = name in MARKS and name != source.format and len(tokens) >= MANY_WORDS
     if may_have_several and share(map(TAGGED_WORDS[name].fullmatch, tokens)) > 0.3:
-        raise InputError(
-            f"{source.path}: words have several tags each, as in `a/NP+b/JX` or `a/NN/O`; keep only one, "
-            f"or set `format` to {name} if all before the last is the word"
-        )
+        raise InputError(f"{source.file}: words have several tags each, as in `a/NP+b/JX` or `a/NN/O`; keep only one")
     return chain(sample, records)
 
 
@@ -70,11 +71,11 @@ def _first_words(lines: Iterable[str]) -> list[str]:
 def _check_words(head: list[str], source: Source) -> None:
     for number, line in enumerate(head, 1):
         if MARKUP.fullmatch(line):
-            raise error_at(source.path, number, f"{line.strip()} is markup; delete the lines of markup, {PLAIN}")
+            raise error_at(source.file, number, f"{line.strip()} is markup; delete the lines of markup")
     words = _first_words(head)
     for pattern, fault in NOT_WORDS.items() if len(words) >= MANY_WORDS else ():
         if len(found := list(filter(re.compile(pattern).fullmatch, words))) > 0.3 * len(words):
-            raise InputError(f"{source.path}: words such as {found[0][:60]!r} {fault}, {PLAIN}")
+            raise InputError(f"{source.file}: words such as {found[0][:60]!r} {fault}")
 
 
 def _records(lines: Iterable[str], name: Format, source: Source) -> Iterator[Record]:
@@ -88,9 +89,8 @@ def _records(lines: Iterable[str], name: Format, source: Source) -> Iterator[Rec
             yield Record([number] * (len(cells) // 2), cells[::2], {TAG_COLUMN: cells[1::2]})
         elif (words := line.split()) and split:
             yield _tagged_record(words, list(map(split, words)), number, source)
-        elif source.scheme != "plain" and _looks_tagged(words):
-            advice = f"split the file, {PLAIN}"
-            raise error_at(source.path, number, f"these words have tags and most others have none; {advice}")
+        elif source.scheme != "plain" and source.underscores is None and _looks_tagged(words):
+            raise error_at(source.file, number, "these words have tags and most others have none; split the file")
         elif words:
             yield Record([number] * len(words), words, {})
 
@@ -117,15 +117,23 @@ def _tagged_record(words: list[str], parts: list[tuple[str, ...]], line: int, so
         return Record(lines, words, {TAG_COLUMN: [UNKNOWN] * len(words)})
     if not all(parts):
         bare, tagged = words[parts.index(())], next(compress(words, parts))
-        raise error_at(source.path, line, f"{bare!r} lacks the tag that the other words have, as in {tagged!r}")
+        raise error_at(source.file, line, f"{bare!r} lacks the tag that the other words have, as in {tagged!r}")
 
     cells = list(chain.from_iterable(parts))
     tokens, tags, group_ends = cells[::3], cells[1::3], cells[2::3]
-    group_start = None
-    for index, token in enumerate(tokens if any(group_ends) else ()):
-        if token[0] in "[［" and len(token) > 1:
-            group_start = index
-        if group_ends[index] and group_start is not None:  # a bracket that no group closes belongs to its word
-            tokens[group_start] = tokens[group_start][1:]
-            group_start = None
-    return Record(lines, tokens, {TAG_COLUMN: tags})
+    groups = _take_groups(tokens, group_ends) if any(group_ends) else ()
+    return Record(lines, tokens, {TAG_COLUMN: tags}, groups=groups)
+
+
+def _take_groups(tokens: list[str], group_ends: list[str]) -> list[Run]:
+    """Removes their brackets from the tokens. A bracket that no group closes belongs to its word."""
+    groups, opened = [], []
+    for index, token in enumerate(tokens):
+        if token[0] in "[［":
+            opened += [index] * (len(token[:-1]) - len(token[:-1].lstrip("[［")))
+        for label in GROUP_END.findall(group_ends[index]) if group_ends[index] else ():
+            if opened:
+                start = opened.pop()
+                tokens[start] = tokens[start][1:]
+                groups.append((start, index + 1, label))
+    return groups

@@ -4,13 +4,17 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
+from pathlib import Path
 
 from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Record, error_at, first_tokens, share, whole_number
+from slgan_mt.data.readers.lines import MAX_LENGTH
 from slgan_mt.data.readers.schemes import ENTITY_TAG, TAG
 from slgan_mt.data.sentence import Source
 
 CSV_ROW = re.compile(r'(?:[^\t ]*|"[^"]*")([,;|])"?(?:[A-Za-z]+|[BIMESLU]-[\w.-]+)"?(?:\1[^\t ]*)?')
+SENTENCE_HEADING = re.compile(r"sent(ence)?[ _]?(#|id|idx|no|number)", re.IGNORECASE)
+SAMPLE_ROWS = 1000
 QUOTED = re.compile(r'"([^"]|"")+"')
 
 
@@ -22,10 +26,10 @@ def with_tabs(head: list[str], lines: Iterable[str], source: Source) -> Iterator
     try:
         for number, row in enumerate(rows, 1):
             if rows.line_num > number:
-                raise error_at(source.path, number, 'a quote is left open; in CSV, the token " is written """"')
+                raise error_at(source.file, number, 'a quote is left open; in CSV, the token " is written """"')
             yield "\t".join(row).rstrip()
     except csv.Error as error:
-        raise error_at(source.path, number + 1, f'not valid CSV ({error}); the token " is written """"') from error
+        raise error_at(source.file, number + 1, f'not valid CSV ({error}); the token " is written """"') from error
 
 
 def unquoted(cell: str) -> str:
@@ -37,8 +41,51 @@ def needed_quotes(cell: str) -> bool:
     return QUOTED.fullmatch(cell) is not None and ("," in cell or '"' in cell[1:-1])
 
 
+def sentence_column(rows: list[str], has_breaks: bool, source: Source) -> int | None:
+    """The index of a column that numbers the sentences, as where a data frame was saved with a row for each token."""
+    table = list(map(_cells, rows[:SAMPLE_ROWS]))
+    width = max(map(len, table[:2]), default=0)
+    for index in range(width):
+        first, *cells = [row[index] if index < len(row) else "" for row in table]
+        if SENTENCE_HEADING.fullmatch(first) and width > 1 and first != source.column:
+            return index
+        if width < 3 or (index and (has_breaks or index + 1 == source.column)):
+            continue
+        # A number may stand only in its sentence's first row.
+        filled = list(accumulate([first, *cells], lambda above, cell: cell or above))
+        runs = [cell for cell, _ in groupby(filled)]
+        is_numbered = 1 < len(runs) <= len(filled) / 2 + 1 and len(runs) < len(filled) - 1
+        if (
+            is_numbered
+            and all(cell[-1:].isdecimal() for cell in filled[1:])
+            and (not index or _rise(runs[1:], runs[0]))
+        ):
+            return index
+    return None
+
+
+def numbered_blocks(lines: Iterable[str], index: int, path: Path) -> Iterator[tuple[range, list[str]]]:
+    """As `blocks`, for sentences that end where their number changes. Every row gets its number."""
+    block: list[str] = []
+    current = ""
+    for number, line in enumerate(chain(lines, [""]), 1):
+        cells = _cells(line)
+        is_row = index < len(cells) and not (index == 0 and line.startswith("#"))
+        own = cells[index].strip() if is_row else ""
+        if block and (not line or own not in ("", current)):
+            yield range(number - len(block), number), block
+            block = []
+        current = own or current
+        if is_row:
+            cells[index] = "".join(current.split())
+        if line:
+            block.append("\t".join(cells) if is_row else line)
+        if len(block) > MAX_LENGTH:
+            raise error_at(path, number, f"a sentence of over {MAX_LENGTH:,} lines; give each its own number")
+
+
 def misarranged(sample: list[Record], width: int, source: Source) -> str | None:
-    """How a table is not one of a token a row, with a blank line after each sentence."""
+    """How a table is not one of a token a row."""
     tokens, first = first_tokens(sample), sample[0]
     if width > 1 and share(map(ENTITY_TAG.fullmatch, tokens)) > 0.9:
         return "the tags come before the tokens; put the tokens in the first column"
@@ -46,24 +93,20 @@ def misarranged(sample: list[Record], width: int, source: Source) -> str | None:
     tags = ((cell for record in sample for cell in record.columns[key]) for key in first.columns)
     if len(tokens) > 1 and (has_sentences or any(share(map(_is_several_tags, cells)) > 0.5 for cells in tags)):
         return "a row holds a whole sentence; write a token a row, or JSON Lines with a list of tokens and one of tags"
-    columns = {"the first column": tokens} if width > 2 else {}
-    if width > 2 and len(sample) == 1:
-        columns |= {f"column {key}": [*cells] for key, cells in first.columns.items() if _only_rise(cells)}
-    for name in columns:
-        if _names_sentences(columns[name]):
-            return f"{name} numbers the sentences; drop it, and end each sentence with a blank line"
+    if width > 2 and len(tokens) > 3 and all(map(str.isdecimal, tokens)) and len(set(tokens)) <= len(tokens) / 2:
+        return "numbers stand where the tokens should; keep one column of sentence numbers and one of token numbers"
     return None
+
+
+def _cells(line: str) -> list[str]:
+    return line.split("\t") if "\t" in line else line.split()
 
 
 def _is_several_tags(cell: str) -> bool:
     return len(tags := cell.split()) > 1 and all(map(TAG.fullmatch, tags))
 
 
-def _only_rise(cells: Sequence[str]) -> bool:
-    return all(number <= following for number, following in pairwise(whole_number(cell) or 0 for cell in cells))
-
-
-def _names_sentences(cells: list[str]) -> bool:
-    """Such as 1 1 1 2 2, where a data frame was saved with a row for each token."""
-    runs = [cell for cell, _ in groupby(cells)]
-    return 1 < len(runs) <= len(cells) / 2 and share(cell[-1].isdecimal() for cell in cells) > 0.9
+def _rise(cells: Sequence[str], first: str) -> bool:
+    """The first may be a heading."""
+    numbers = [whole_number(first) or -1, *map(whole_number, cells)]
+    return all(a is not None and b is not None and a < b for a, b in pairwise(numbers))
