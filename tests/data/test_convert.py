@@ -114,7 +114,10 @@ def test_any_text_stays_text(cut):
     texts = [text.replace("\ufeff", "\ufffd", text.startswith("\ufeff")) for text in texts]
     assert [line.split() for line in "".join(write(written, "segmented", ALL)).splitlines()] == list(map(cut, texts))
     rows = [line.split("\t") for line in "".join(write(written, "conll", ALL)).splitlines() if line]
-    assert {len(row) for row in rows} == {4} and "".join(row[0] for row in rows) == squeeze("".join(texts))
+    assert {len(row) for row in rows} == {4} and not any(row[0].startswith("\ufeff") for row in rows)
+    assert "".join(row[0] for row in rows).replace("\ufeff", "\ufffd") == squeeze("".join(texts)).replace(
+        "\ufeff", "\ufffd"
+    )
 
 
 def written_and_read(records, to, kinds, kind):

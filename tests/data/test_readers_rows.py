@@ -7,8 +7,9 @@ from pathlib import Path
 import datasets
 import pytest
 
-from slgan_mt.data.readers import Layout, Reader, checksum, lines, read
+from slgan_mt.data.readers import Layout, Reader, checksum, lines, offsets, read
 from slgan_mt.data.sentence import Source, Span
+from slgan_mt.data.splitting import split_text
 from slgan_mt.errors import InputError
 
 TEXT = "Ann loves New York"
@@ -76,6 +77,11 @@ def test_column_names_a_field():
 
 def test_spans_do_not_shape_the_tokens():
     assert rows({"text": "Anne", "label": [[0, 3, "PER"]]}).sentences[0].tokens == ((0, 4),)
+
+
+def test_the_quick_way_to_split_characters_agrees_with_grapheme_clusters():
+    text = "".join(filter(offsets.ONE_UNIT_EACH.fullmatch, map(chr, range(0x10000))))
+    assert len(split_text(text, "char")) == len(text)
 
 
 def test_no_spans_differs_from_no_answer():

@@ -8,10 +8,9 @@ from pathlib import Path
 from slgan_mt.data.readers.corpus import LineCounter, error_at
 from slgan_mt.data.readers.counting import COUNTINGS, Counting
 from slgan_mt.data.readers.lines import read_lines, read_verbatim
-from slgan_mt.data.readers.offsets import as_spans, overlap_fault, trimmed
+from slgan_mt.data.readers.offsets import as_spans, overlap_fault, raw_tokens, trimmed
 from slgan_mt.data.readers.shapes import Written
 from slgan_mt.data.sentence import UNKNOWN, WORD, Sentence, Source, Span
-from slgan_mt.data.splitting import split_text
 from slgan_mt.errors import InputError
 
 ENTITY = re.compile(r"T\S*\s+(?P<label>\S+)\s+(?P<offsets>\d{1,9}\s+\d{1,9}(?:;\d{1,9} \d{1,9})*)(?:\s+(?P<text>.+))?")
@@ -33,7 +32,8 @@ def read_brat(
     if not entities:
         counters[UNTOUCHED].add(1)
     text, placed = _placed(entities, "".join(read_verbatim(document, source.encoding)), annotations, source)
-    lines, broken = {}, {}
+    lines: dict[Span, int] = {}
+    broken: dict[Span, int] = {}
     for line, parts in placed:
         if any(text[a.end : b.start].strip() for a, b in pairwise(parts)):
             counters[DISCONTINUOUS].add(line)
@@ -90,7 +90,7 @@ def _sentences(text: str, lines: dict[Span, int], path: Path, source: Source) ->
         spans = [Span(a - start, b - start, WORD if source.kind == "ws" else label) for a, b, label in own]
         known = tuple(span for span, each in zip(spans, own, strict=True) if each.label != UNKNOWN) or None
         yield (
-            Sentence(sentence, tuple(split_text(sentence, source.unit)), (*spans,) if source.kind == "ner" else known),
+            Sentence(sentence, raw_tokens(sentence, source.unit), (*spans,) if source.kind == "ner" else known),
             line,
         )
         own, start = [], None

@@ -138,7 +138,7 @@ def _check_prefixes(records: list[Record], column: Column, source: Source) -> No
     if source.scheme == "plain":
         fault = why_not_plain(tags, source)
     else:
-        labelled = {tag for tag in tags if tag.upper() not in (OUTSIDE, UNKNOWN)}
+        labelled = {tag for tag in set(tags) if tag.upper() not in (OUTSIDE, UNKNOWN)}
         has_prefixes = any(ENTITY_TAG.fullmatch(tag) or tag in ("B", "I") for tag in labelled)
         fault = None if has_prefixes or all(map(TAG.fullmatch, labelled)) else _entity_advice(tags, source)
     if fault:

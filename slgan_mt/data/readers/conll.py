@@ -32,6 +32,7 @@ from slgan_mt.data.sentence import UNKNOWN, Source
 from slgan_mt.errors import InputError
 
 Cells = tuple[str, ...]
+Block = tuple[Sequence[int], list[str]]  # the numbers of a sentence's lines, and the lines
 
 RAW_TEXT = re.compile(r"\s*#\s*text\s*=(.*)")
 METADATA = re.compile(r"\s*#\s*(new(doc|par)\b|[\w.:-]+ = |(text|sent_id)\s*=)")
@@ -41,6 +42,7 @@ HEADING = re.compile(
     r"(sent|sentence)?[ _]?(id|idx|#)|index|misc|nel?-[a-z-]+|words?|tokens?|form|lemma|char|text|tags?|labels?"
     r"|([ux]?pos|ner?|chunk|entity|bio|iob)([ _-]?(tag|label)s?)?|序号|字符?|单?词|词语|词性|标签|标注|实体"
 )
+TOKEN_HEADING = re.compile("words?|tokens?|form|字符?|单?词|词语")
 CHARACTER_AND_POSITION = re.compile(r"(\D+|\d)([0-9]+)")
 UNIVERSAL_NER_WIDTH = 5
 DOCUMENT_START = "-DOCSTART-"
@@ -110,8 +112,8 @@ def raw_texts(lines: Iterable[str]) -> list[str]:
 
 def read_conll(head: list[str], lines: Iterable[str], source: Source) -> Iterator[Record]:
     rows = list(islice((line for line in head if line and not _may_be_comment(line)), SAMPLE_TOKENS))
-    has_breaks = "\n\n" in "\n".join(head[:SAMPLE_TOKENS]).strip()
-    if (numbering := sentence_column(rows, has_breaks, source)) is None:
+    sentences: Iterable[Block]
+    if (numbering := sentence_column(head, source)) is None:
         sentences = blocks(lines, source.file)
     else:
         rows = [line for _, block in numbered_blocks(rows, numbering, source.file) for line in block]
@@ -130,6 +132,7 @@ def read_conll(head: list[str], lines: Iterable[str], source: Source) -> Iterato
             dropped = {4, 5}  # an older tag and the annotator's name would pass for entities and parts of speech
     if fault := misarranged(sample, width, source):
         raise InputError(f"{source.file}: {fault}")
+    _check_token_heading(table.heading, sample[0], source)
     records = chain(sample, records)
     if _has_positions(sample):
         records = (_without_positions(record, source) for record in records)
@@ -144,11 +147,11 @@ def _table(rows: list[str], source: Source) -> Table:
     if source.kind == "ner" and any("\t" in line.strip() for line in distinct):
         del widths[1]  # a spreadsheet in which only the entities were filled in
     width = max(widths, key=lambda width: (widths[width], width))
-    numbered = width > 2 and len(rows) > 1 and share(line[0].isdecimal() for line in rows) > 0.9
-    return Table(width, share("\t" in line for line in distinct) > 0.5, has_single_tabs(rows, width), numbered)
+    numbered = width > 2 and len(rows) > 1 and share(line[0].isdecimal() for line in rows[:100]) > 0.9
+    return Table(width, share("\t" in line for line in distinct) > 0.5, has_single_tabs(rows[:1000], width), numbered)
 
 
-def _records(sentences: Iterable[tuple[range, list[str]]], table: Table, source: Source) -> Iterator[Record]:
+def _records(sentences: Iterable[Block], table: Table, source: Source) -> Iterator[Record]:
     width, is_first = table.width, True
     for block, own in _cleaned(sentences):
         start = 0
@@ -173,7 +176,7 @@ def _records(sentences: Iterable[tuple[range, list[str]]], table: Table, source:
             yield Record(numbers, tokens, dict(enumerate(tags, 2)), texts)
 
 
-def _cleaned(sentences: Iterable[tuple[range, list[str]]]) -> Iterator[tuple[range, list[str]]]:
+def _cleaned(sentences: Iterable[Block]) -> Iterator[Block]:
     """Without a spreadsheet's quotes, and cut where a document starts."""
     for block, own in sentences:
         if '"' in (text := "".join(own)) and "\t" in text:
@@ -192,6 +195,13 @@ def _is_heading(lines: list[str], table: Table, source: Source) -> bool:
     is_named = not {*row[1:]}.isdisjoint(named_columns(source.column))
     is_marked = above_comment or SENTENCE_HEADING.fullmatch(row[0])
     return len(row) == table.width and bool(is_named or all(known) or (known[0] and is_marked))
+
+
+def _check_token_heading(heading: list[str], record: Record, source: Source) -> None:
+    named = [number for number, name in enumerate(heading, 1) if TOKEN_HEADING.fullmatch(name.lower())]
+    if named and named[0] in record.columns:
+        found = f"the tokens are in column {named[0]}, under {heading[named[0] - 1]!r}"
+        raise InputError(f"{source.file}: {found}; put them in the first column")
 
 
 def _renamed(record: Record, names: dict[int, str], dropped: set[Column]) -> Record:
@@ -235,8 +245,10 @@ def _row(line: str, number: int, width: int, source: Source) -> Cells:
 
 
 def _is_indexed(records: list[Record]) -> bool:
-    second = min(records[0].columns)
-    if share(whole_number(token) is not None for token in first_tokens(records)) <= 0.9 or _holds_tags(records, second):
+    second, needed = min(records[0].columns), 0.9 if len(records[0].columns) == 1 else 0.7
+    if share(whole_number(token) is not None for token in first_tokens(records)) <= needed or _holds_tags(
+        records, second
+    ):
         return False
     pairs = (pair for record in records for pair in pairwise(map(whole_number, record.tokens)))
     steps = [following - index for index, following in pairs if index is not None and following is not None]

@@ -32,10 +32,11 @@ class Counting:
         possible = [stated] if stated else self._possible
         if all(span.text is None for span in spans):
             return _agreed(spans, text, possible)
-        if possible[0] == "code_points" and not ASTRAL.search(text):  # most rows, with nothing to learn from them
-            places = [span[:2] for span in spans]
-            if all(text[start:end] == own for start, end, _, own in spans) and "inclusive" not in possible:
-                return places
+        is_plain = possible[0] == "code_points" and "inclusive" not in possible and not ASTRAL.search(text)
+        if is_plain and all(
+            text[start:end] == own for start, end, _, own in spans
+        ):  # nothing to learn, as in most rows
+            return [span[:2] for span in spans]
         readings = {counting: _placed(spans, text, counting) for counting in COUNTINGS}
         misses = {counting: _misses(spans, text, places) for counting, places in readings.items()}
         if not (fitting := [counting for counting in COUNTINGS if not misses[counting]]):
@@ -67,7 +68,7 @@ def may_include_ends(rows: Iterable[tuple[Sequence[Written], str]]) -> bool | No
 
 def _agreed(spans: Sequence[Written], text: str, possible: Sequence[Offsets]) -> list[Bounds]:
     places = _placed(spans, text, possible[0])
-    for counting in possible[1:]:
+    for counting in possible[1:] if spans else ():
         if (others := _placed(spans, text, counting)) == places:
             continue
         first, second = next(pair for pair in zip(places, others, strict=True) if pair[0] != pair[1])

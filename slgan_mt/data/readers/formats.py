@@ -28,17 +28,21 @@ def detect_format(lines: list[str], source: Source) -> Format:
         return segmented.line_format(lines, source) if source.format == "segmented" else source.format
     sample = list(islice(filter(None, lines), SAMPLE_LINES))
     sample = [line for line in sample if not line.lstrip().startswith("#")] or sample
-    if JSON_START.match("".join(sample[:9])) or share(map(JSON_START.match, sample)) > 0.5:
+    suffix = plain_suffix(source.file)
+    starts_json = (JSON_START.match("".join(sample[skipped:9])) for skipped in range(3 if "json" in suffix else 1))
+    if any(starts_json) or share(map(JSON_START.match, sample)) > 0.5:
         return "jsonl"
     rows = [split_cells(line) for line in sample]
-    if plain_suffix(source.file) == ".conllu" or conllu.is_conllu(sample):
+    if suffix == ".conllu" or conllu.is_conllu(sample):
         return "conllu"
     if piped_format := piped.detect_pipes(sample):
         return piped_format
     refuse_inline_entities(sample, source)
     if segmented.detect_tag_mark(sample) and segmented.detect_tag_mark(row[0] for row in rows):
         return segmented.line_format(lines, source)
-    if share(map(CSV_ROW.fullmatch, (line for line in sample if line.strip(",;")))) > 0.5:
+    if share(map(CSV_ROW.fullmatch, (line for line in sample if line.strip(",;")))) > (
+        0.2 if suffix == ".csv" else 0.5
+    ):
         return "csv"
     return "conll" if _is_table(lines, sample, rows, source) else segmented.line_format(lines, source)
 

@@ -15,6 +15,7 @@ from slgan_mt.errors import InputError
 
 MAX_LENGTH = 1_000_000  # of a line in characters, and of a sentence in lines
 PART = MAX_LENGTH  # characters read at once; the first part is the head, which the layout is told from
+FEW_LINES = 100
 COMPRESSIONS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 ARCHIVE = f"an archive; unpack it, or compress each file as {', '.join(COMPRESSIONS)}"
 BINARY = {  # by suffix: what the file is, and what to do about it
@@ -45,6 +46,8 @@ def head_and_lines(text_parts: Iterable[str], path: Path) -> tuple[list[str], It
     head: list[str] = []
     while not any(head) and (part := next(parts, None)) is not None:
         head += part
+    if len(head) < FEW_LINES:  # a last line without a line break comes as a part of its own
+        head += next(parts, [])
     return head, chain(head, chain.from_iterable(parts))
 
 
@@ -78,11 +81,20 @@ def read_verbatim(path: Path, encoding: str) -> Iterator[str]:
     number = 1
     for part in _decoded(path, encoding):
         line_break = "\n" if "\n" in part else "\r"
-        if bad := NOT_TEXT.search(part):
+        if not _is_text(part) and (bad := NOT_TEXT.search(part)):
             line, cause = part.count(line_break, 0, bad.start()), "a NUL character, so " * (bad[0] == "\0")
             raise error_at(path, number + line, f"{cause}not {encoding} text; {ENCODING_HINT}")
         yield part
         number += part.count(line_break)
+
+
+def _is_text(part: str) -> bool:
+    """Several times as fast as a search for NOT_TEXT."""
+    try:
+        part.encode("utf-32")
+    except UnicodeEncodeError:
+        return False
+    return "\0" not in part
 
 
 def _whole_lines(parts: Iterable[str], path: Path) -> Iterator[str]:
@@ -94,7 +106,7 @@ def _whole_lines(parts: Iterable[str], path: Path) -> Iterator[str]:
         text, rest = text[:cut], text[cut:]
         if (text.find("\n") if text else len(rest)) > MAX_LENGTH:  # later lines are shorter than a part
             raise error_at(path, number, f"a line of over {MAX_LENGTH:,} characters; split it into sentences")
-        yield LATER_BYTE_ORDER_MARK.sub("\n", "\n" + text)
+        yield LATER_BYTE_ORDER_MARK.sub("\n", "\n" + text) if "\ufeff" in text else "\n" + text
         number += text.count("\n")
 
 

@@ -9,7 +9,8 @@ from slgan_mt.data.readers.corpus import Column, Record, error_at, first_tokens,
 from slgan_mt.data.sentence import UNKNOWN, Source
 from slgan_mt.errors import InputError
 
-LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(-[a-z]+)*:(?=.)")  # WikiANN: `en:Paris`
+SAMPLE_LINES = 100
+LANGUAGE_PREFIX = re.compile(r"^(?:[a-z]{2,3}(?:-[a-z]+)*|simple):")  # WikiANN: `en:Paris`
 WORD_PIECE = re.compile(r"(##|▁|Ġ)[^\W_]+|[^\W_]+@@")
 INNER_UNDERSCORE = re.compile(r"(?<=[^\s_])_(?=[^\s_])")
 JOINED_SYLLABLES = re.compile(r"[^\W\d_][\u0300-\u036f]*_[^\W\d_]")
@@ -26,6 +27,7 @@ INLINE_ENTITY = re.compile(
 
 
 def refuse_inline_entities(lines: list[str], source: Source) -> None:
+    lines = lines[:SAMPLE_LINES]
     found = [match[0] for match in map(INLINE_ENTITY.search, lines) if match]
     if len(found) > 0.25 * len(lines):
         raise InputError(
@@ -40,9 +42,8 @@ def without_markup(records: Iterator[Record], source: Source) -> Iterator[Record
     if not sample:
         return records
     _refuse_word_pieces(sample, tokens, source)
-    prefix = LANGUAGE_PREFIX.match(tokens[0])
-    if prefix and len(tokens) > 1 and all(token.startswith(prefix[0]) for token in tokens):
-        records = map(partial(_without_prefix, prefix[0]), records)
+    if len(tokens) > 1 and all(map(LANGUAGE_PREFIX.match, tokens)):
+        records = map(_without_prefix, records)
     if source.underscores == "space":
         records = map(_with_spaces, records)
     elif source.underscores is None:
@@ -79,8 +80,8 @@ def _refuse_joined_syllables(tokens: list[str], source: Source) -> None:
         )
 
 
-def _without_prefix(prefix: str, record: Record) -> Record:
-    return record._replace(tokens=[token.removeprefix(prefix) or " " for token in record.tokens])
+def _without_prefix(record: Record) -> Record:
+    return record._replace(tokens=[LANGUAGE_PREFIX.sub("", token) or " " for token in record.tokens])
 
 
 def _with_spaces(record: Record) -> Record:

@@ -1,12 +1,16 @@
 """Place tokens, and spans of tokens, in a text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise, repeat
 
 from slgan_mt.data.readers.corpus import Run
-from slgan_mt.data.sentence import MAX_LEVELS, UNKNOWN, Bounds, Kind, Span, levels
+from slgan_mt.data.sentence import MAX_LEVELS, UNKNOWN, Bounds, Kind, Span, Unit, levels
+from slgan_mt.data.splitting import split_text
 
 CHARACTERS = tuple(pairwise(range(1000)))  # the bounds of tokens that are one character each
+# Visible ASCII, Han characters and their punctuation, none of which joins its neighbour in a grapheme cluster.
+ONE_UNIT_EACH = re.compile("[!-~\u2010-\u2027\u3001-\u3029\u4e00-\u9fff\uff01-\uff5e]*")
 
 
 def as_spans(triples: Iterable[tuple[int, int, str]]) -> tuple[Span, ...]:
@@ -30,6 +34,13 @@ def place_tokens(tokens: Sequence[str], texts: Sequence[str], join: str) -> tupl
             offsets = [offset for offset, character in enumerate(text) if not character.isspace()]
             return text, tuple([(offsets[at], offsets[end - 1] + 1) if end > at else (0, 0) for at, end in bounds])
     return _joined(tokens, join)
+
+
+def raw_tokens(text: str, unit: Unit) -> tuple[Bounds, ...]:
+    """What a text without tokens is split into."""
+    if unit == "char" and len(text) <= len(CHARACTERS) and ONE_UNIT_EACH.fullmatch(text):
+        return CHARACTERS[: len(text)]
+    return tuple(split_text(text, unit))
 
 
 def place_spans(runs: Iterable[Run], bounds: Sequence[Bounds]) -> tuple[Span, ...]:

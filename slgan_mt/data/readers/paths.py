@@ -21,7 +21,7 @@ def brat_files(source: Source, path: Path) -> tuple[Path, Path] | None:
     """The annotations and the text, if the path is either half of a brat document."""
     if source.format not in (None, "brat") or not path.name:
         return None
-    annotations = path.with_suffix(".ann")
+    annotations = path if path.suffix.lower() == ".ann" else path.with_suffix(".ann")
     is_text = path.suffix == ".txt" and source.kind == "ner" and annotations.is_file()
     return (annotations, path.with_suffix(".txt")) if source.format or path == annotations or is_text else None
 

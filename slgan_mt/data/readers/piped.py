@@ -7,7 +7,7 @@ from itertools import islice
 
 from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Record, error_at, share
 from slgan_mt.data.readers.segmented import detect_tag_mark
-from slgan_mt.data.readers.spreadsheet import CSV_ROW
+from slgan_mt.data.readers.spreadsheet import CSV_ROW, QUOTED, unquoted
 from slgan_mt.data.sentence import Format, Source
 from slgan_mt.errors import InputError
 
@@ -32,8 +32,12 @@ def read_piped(head: list[str], lines: Iterable[str], source: Source) -> Iterato
     if detect_tag_mark(line.replace(PIPE, " ") for line in head):
         raise InputError(f"{source.file}: words that have tags are parted by |; put spaces between them")
     for number, line in enumerate(lines, 1):
+        if PIPE not in line and len(line.split()) > 1:
+            raise error_at(source.file, number, f"no | parts the words of {line[:60]!r}, as in the other lines")
         cells = BEST_MARKUP.sub("", line).strip().split(PIPE)
-        if words := [cell.strip() or cell for cell in cells if (cell.strip() if source.separator else cell)]:
+        if all(map(QUOTED.fullmatch, cells)):  # by a spreadsheet
+            cells = list(map(unquoted, cells))
+        if words := [cell.strip() or " " for cell in cells if (cell.strip() if source.separator else cell)]:
             yield Record([number] * len(words), words, {})
 
 

@@ -46,7 +46,10 @@ def why_not_plain(tags: Sequence[str], source: Source) -> str | None:
         if suffixed := SUFFIXED.fullmatch(tag):
             return suffixed.expand(r"\g<0> has its prefix last; write \2-\1")
         if AFFIXED.fullmatch(tag):
-            return f"{tag} has a prefix, so the scheme is not plain; give a prefix to every tag but O"
+            bare = next((other for other, _ in counts.most_common() if not TAG.fullmatch(other)), None)
+            if bare is None:
+                return f"{tag} has a prefix; leave `scheme` unset"
+            return f"{tag} has a prefix and {bare} has none; write O outside entities, and a prefix inside them"
         if tag[0] in "Bb" and len(tag) > 2 and counts.keys() & {"I" + tag[1:], "i" + tag[1:]}:
             return f"{tag} seems to have a prefix; write a hyphen between each prefix and its label, as in B-PER"
     # Some sets of parts of speech have a rare tag `o`.

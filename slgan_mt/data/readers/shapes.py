@@ -1,6 +1,5 @@
 """The shapes in which tools and corpora write a span in JSON."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from slgan_mt.data.readers.corpus import whole_number
@@ -15,12 +14,14 @@ OFFSET_KEYS = (
     ("start_offset", "end_offset"),  # doccano
     ("start_idx", "end_idx"),  # CMeEE
     ("start_pos", "end_pos"),
+    ("start_char", "end_char"),
+    ("begin", "end"),
 )
 PAIR_KEYS = ("span", "offset", "offsets")  # Stockmark: both offsets in one list
 LABEL_KEYS: dict[Kind, tuple[str, ...]] = {
     "ws": (),
     "pos": ("pos", "upos", "tag", "label", "labels"),
-    "ner": ("label", "type", "labels"),
+    "ner": ("label", "type", "labels", "entity_type", "entity_group"),
 }
 MENTION_KEYS = ("entity", "word", "mention", "name", "value", "surface")  # what others call a span's text
 
@@ -64,29 +65,33 @@ def written_spans(items: Any, text: str, kind: Kind) -> list[Written]:
         return [_written(*_pair(pair), label, own, pair) for label, own, pair in places]
     if not isinstance(items, list):
         raise InputError(f"expected a list of spans, found {items!r:.60}")
-    return [span for item in items for span in _spans_in(item, text, kind)]
+    spans = [_span(item, text, kind) for item in items]
+    if any(type(span.label) is list for span in spans):  # Label Studio allows several
+        return [span._replace(label=label) for span in spans for label in _listed(span.label)]
+    return spans
 
 
-def _spans_in(item: Any, text: str, kind: Kind) -> Iterator[Written]:
-    match item:
-        case [start, end, label]:
-            yield _written(start, end, label, None, item)
-        case [start, end, label, str(own)]:
-            yield _written(start, end, label, own, item)
-        case dict():
-            for start_key, end_key in OFFSET_KEYS:
-                if start_key in item:
-                    start, end = item[start_key], item.get(end_key)
-                    break
-            else:
-                start, end = _pair(next(filter(None, map(item.get, PAIR_KEYS)), None))
-            label = next((item[key] for key in LABEL_KEYS[kind] if item.get(key) not in (None, "", [])), None)
-            if not isinstance(own := item.get("text"), str):
-                own = _mention(item, start, end, text)
-            for each in label if isinstance(label, list) else [label]:  # Label Studio allows several
-                yield _written(start, end, each, own, item)
-        case _:
-            yield _written(None, None, None, None, item)
+def _span(item: Any, text: str, kind: Kind) -> Written:
+    if not isinstance(item, dict):  # [start, end, label], perhaps with the text after them
+        start, end, label, own, *_ = (*item, None) if isinstance(item, list) and len(item) in (3, 4) else [None] * 4
+        return _written(start, end, label, own if isinstance(own, str) and own in text else None, item)
+    for start_key, end_key in OFFSET_KEYS:
+        if start_key in item:
+            start, end = item[start_key], item.get(end_key)
+            break
+    else:
+        start, end = _pair(next(filter(None, map(item.get, PAIR_KEYS)), None))
+    label = None
+    for key in LABEL_KEYS[kind]:
+        if item.get(key) not in (None, "", []):
+            label = item[key]
+            break
+    own = item.get("text")
+    return _written(start, end, label, own if isinstance(own, str) else _mention(item, start, end, text), item)
+
+
+def _listed(label: Any) -> list[Any]:
+    return label if isinstance(label, list) and label else [label]
 
 
 def _mention(item: Row, start: Any, end: Any, text: str) -> str | None:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain, groupby, pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from slgan_mt.data.readers.corpus import SAMPLE_TOKENS, Record, error_at, first_tokens, share, whole_number
@@ -12,7 +12,7 @@ from slgan_mt.data.readers.lines import MAX_LENGTH
 from slgan_mt.data.readers.schemes import ENTITY_TAG, TAG
 from slgan_mt.data.sentence import Source
 
-CSV_ROW = re.compile(r'(?:[^\t ]*|"[^"]*")([,;|])"?(?:[A-Za-z]+|[BIMESLU]-[\w.-]+)"?(?:\1[^\t ]*)?')
+CSV_ROW = re.compile(r'(?:[^\t ]*|"[^"]*"|Sentence:? [#\d]+)([,;|])"?(?:[A-Za-z]+|[BIMESLU]-[\w.-]+)"?(?:\1[^\t ]*)?')
 SENTENCE_HEADING = re.compile(r"sent(ence)?[ _]?(#|id|idx|no|number)", re.IGNORECASE)
 SAMPLE_ROWS = 1000
 QUOTED = re.compile(r'"([^"]|"")+"')
@@ -41,20 +41,23 @@ def needed_quotes(cell: str) -> bool:
     return QUOTED.fullmatch(cell) is not None and ("," in cell or '"' in cell[1:-1])
 
 
-def sentence_column(rows: list[str], has_breaks: bool, source: Source) -> int | None:
+def sentence_column(head: list[str], source: Source) -> int | None:
     """The index of a column that numbers the sentences, as where a data frame was saved with a row for each token."""
-    table = list(map(_cells, rows[:SAMPLE_ROWS]))
+    table = [_cells(line) for line in head[:SAMPLE_ROWS] if line and not line.lstrip().startswith("#")]
+    breaks = sum(filled for filled, _ in groupby(head[:SAMPLE_ROWS], bool)) - 1
     width = max(map(len, table[:2]), default=0)
     for index in range(width):
         first, *cells = [row[index] if index < len(row) else "" for row in table]
         if SENTENCE_HEADING.fullmatch(first) and width > 1 and first != source.column:
             return index
-        if width < 3 or (index and (has_breaks or index + 1 == source.column)):
+        if width < 3 or (index and (breaks or index + 1 == source.column)):
             continue
         # A number may stand only in its sentence's first row.
-        filled = list(accumulate([first, *cells], lambda above, cell: cell or above))
+        filled = [first]
+        for cell in cells:
+            filled.append(cell or filled[-1])
         runs = [cell for cell, _ in groupby(filled)]
-        is_numbered = 1 < len(runs) <= len(filled) / 2 + 1 and len(runs) < len(filled) - 1
+        is_numbered = max(1, breaks) < len(runs) <= len(filled) / 2 + 1 and len(runs) < len(filled) - 1
         if (
             is_numbered
             and all(cell[-1:].isdecimal() for cell in filled[1:])
@@ -64,24 +67,26 @@ def sentence_column(rows: list[str], has_breaks: bool, source: Source) -> int | 
     return None
 
 
-def numbered_blocks(lines: Iterable[str], index: int, path: Path) -> Iterator[tuple[range, list[str]]]:
-    """As `blocks`, for sentences that end where their number changes. Every row gets its number."""
-    block: list[str] = []
+def numbered_blocks(lines: Iterable[str], index: int, path: Path) -> Iterator[tuple[Sequence[int], list[str]]]:
+    """As `blocks`, for sentences that end where their number changes. Every row gets its number, and comments go."""
+    block: dict[int, str] = {}
     current = ""
-    for number, line in enumerate(chain(lines, [""]), 1):
+    for number, line in enumerate(lines, 1):
         cells = _cells(line)
-        is_row = index < len(cells) and not (index == 0 and line.startswith("#"))
-        own = cells[index].strip() if is_row else ""
-        if block and (not line or own not in ("", current)):
-            yield range(number - len(block), number), block
-            block = []
-        current = own or current
-        if is_row:
-            cells[index] = "".join(current.split())
-        if line:
-            block.append("\t".join(cells) if is_row else line)
+        if len(cells) == index > 0:  # an empty last cell is trimmed
+            cells.append("")
+        if index < len(cells) and not (index == 0 and line.lstrip().startswith("#")):
+            own = "".join(cells[index].split()) or current
+            if block and own != current:
+                yield list(block), list(block.values())
+                block = {}
+            cells[index] = current = own
+            block[number] = "\t".join(cells)
+        elif line and not line.lstrip().startswith("#"):
+            block[number] = line  # too short, and refused later
         if len(block) > MAX_LENGTH:
             raise error_at(path, number, f"a sentence of over {MAX_LENGTH:,} lines; give each its own number")
+    yield list(block), list(block.values())
 
 
 def misarranged(sample: list[Record], width: int, source: Source) -> str | None:
@@ -93,8 +98,9 @@ def misarranged(sample: list[Record], width: int, source: Source) -> str | None:
     tags = ((cell for record in sample for cell in record.columns[key]) for key in first.columns)
     if len(tokens) > 1 and (has_sentences or any(share(map(_is_several_tags, cells)) > 0.5 for cells in tags)):
         return "a row holds a whole sentence; write a token a row, or JSON Lines with a list of tokens and one of tags"
-    if width > 2 and len(tokens) > 3 and all(map(str.isdecimal, tokens)) and len(set(tokens)) <= len(tokens) / 2:
-        return "numbers stand where the tokens should; keep one column of sentence numbers and one of token numbers"
+    repeats = len(tokens) > 3 and len(list(groupby(tokens))) <= len(tokens) / 2
+    if width > 2 and repeats and all(token[-1].isdecimal() for token in tokens):
+        return f"{tokens[0]!r:.60} seems to number a document, where the token should be; drop that column"
     return None
 
 

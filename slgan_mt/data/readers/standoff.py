@@ -8,11 +8,10 @@ from typing import Any
 from slgan_mt.data.readers.corpus import LineCounter, error_at
 from slgan_mt.data.readers.counting import COUNTINGS, Counting, may_include_ends
 from slgan_mt.data.readers.markup import tag_name
-from slgan_mt.data.readers.offsets import as_spans, overlap_fault, place_tokens, trimmed
+from slgan_mt.data.readers.offsets import as_spans, overlap_fault, place_tokens, raw_tokens, trimmed
 from slgan_mt.data.readers.rows import TOKEN_FIELDS, Row
 from slgan_mt.data.readers.shapes import Written, text_of, written_spans
 from slgan_mt.data.sentence import UNKNOWN, WORD, Bounds, Offsets, Sentence, Source, Span, Unit
-from slgan_mt.data.splitting import split_text
 from slgan_mt.errors import InputError
 
 # By a field that only one tool writes: how that tool's offsets can count.
@@ -126,7 +125,7 @@ def _tokens(row: Row, text: str, unit: Unit) -> tuple[Bounds, ...]:
         spelt, bounds = place_tokens(list(filter(str.strip, words)), [text], "")
         if spelt == text:
             return bounds
-    return tuple(split_text(text, unit))
+    return raw_tokens(text, unit)
 
 
 def _bounds(span: Written) -> Bounds:
