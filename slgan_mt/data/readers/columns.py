@@ -195,7 +195,7 @@ def _holds(records: list[Record], column: Column) -> Holds:
     tags = list(islice((tag for token, tag in pairs if tag != UNKNOWN and not token.isspace()), SAMPLE_TOKENS))
     if not tags:
         return Holds.NOTHING
-    if share(map(TAG.fullmatch, tags)) <= 0.5:
+    if share(map(split_tag, tags)) <= 0.5:
         return Holds.PLAIN_TAGS
     heads, labels = zip(*filter(None, map(split_tag, tags)), strict=True)
     if share(label in PHRASES for label in labels if label) > 0.5 and not _mostly_characters(records):

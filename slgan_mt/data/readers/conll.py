@@ -87,8 +87,7 @@ def has_single_tabs(rows: Iterable[str], width: int) -> bool:
 
 def check_no_empty_cell(numbers: Sequence[int], lines: list[str], width: int, source: Source) -> None:
     """Beside an extra cell, or a space in a token, an empty cell would shift the tags and keep their number."""
-    text = "\n".join(["", *lines, ""])
-    if "\t\t" not in text and "\t\n" not in text and "\n\t" not in text:
+    if "\t\t" not in "\t".join(["", *lines, ""]):
         return
     for number, line in zip(numbers, lines, strict=True):
         token, *tags = cells = line.split("\t")[:width]
@@ -246,7 +245,7 @@ def _row(line: str, number: int, width: int, source: Source) -> Cells:
 
 def _is_indexed(records: list[Record]) -> bool:
     second, needed = min(records[0].columns), 0.9 if len(records[0].columns) == 1 else 0.7
-    if share(whole_number(token) is not None for token in first_tokens(records)) <= needed or _holds_tags(
+    if share(whole_number(token) is not None for token in first_tokens(records)[:1000]) <= needed or _holds_tags(
         records, second
     ):
         return False

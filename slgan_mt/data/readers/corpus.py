@@ -94,5 +94,5 @@ def whole_number(value: Any) -> int | None:
 
 def share(votes: Iterable[object]) -> float:
     """The fraction that is true. Layouts are told by majority, so that a typo is reported and changes nothing else."""
-    counted = [bool(vote) for vote in votes]
+    counted = list(map(bool, votes))
     return sum(counted) / max(len(counted), 1)

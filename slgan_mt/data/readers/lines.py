@@ -91,7 +91,7 @@ def read_verbatim(path: Path, encoding: str) -> Iterator[str]:
 def _is_text(part: str) -> bool:
     """Several times as fast as a search for NOT_TEXT."""
     try:
-        part.encode("utf-32")
+        part.encode("utf-16")
     except UnicodeEncodeError:
         return False
     return "\0" not in part

@@ -7,6 +7,7 @@ starts one, and a span ends before the first tag that does not continue it.
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import filterfalse, groupby
 
 from slgan_mt.data.readers.corpus import LineCounter, Record, Run, error_at, share
@@ -27,6 +28,7 @@ BARE = "-"  # in place of a head, in the plain scheme
 NO_SPAN: Part = (OUTSIDE, "")
 
 
+@lru_cache(maxsize=1024)
 def split_tag(tag: str) -> Part | None:
     """The head (B, I, M, E, S or O) and the label, which may be empty. None for anything else."""
     if not (match := TAG.fullmatch(tag)):
@@ -114,6 +116,8 @@ class Decoder:
             self._marks_ends |= head in "ME"
 
     def decode(self, record: Record, tags: Sequence[str]) -> list[Run]:
+        if self._source.kind == "ner" and tags.count(OUTSIDE) == len(tags):
+            return []
         try:
             parts = list(map(self._parts.__getitem__, tags))
         except KeyError:
