@@ -15,6 +15,7 @@ WORD_PIECE = re.compile(r"(##|▁|Ġ)[^\W_]+|[^\W_]+@@")
 INNER_UNDERSCORE = re.compile(r"(?<=[^\s_])_(?=[^\s_])")
 JOINED_SYLLABLES = re.compile(r"[^\W\d_][\u0300-\u036f]*_[^\W\d_]")
 VIETNAMESE = re.compile("[ơưƠƯẠ-ỹ\u0309\u031b\u0323]")
+ACCENTED = re.compile("[À-ɏ]")
 INLINE_ENTITY = re.compile(
     r"""\{\{\w+:[^{}]+\}\}                       # {{PER:Ann}}
       | <(\w+)(\ [^<>]*)?>[^<>]+</\1>            # <PER>Ann</PER>
@@ -73,7 +74,7 @@ def _refuse_word_pieces(sample: list[Record], tokens: list[str], source: Source)
 
 def _refuse_joined_syllables(tokens: list[str], source: Source) -> None:
     joined = [token for token in tokens if "_" in token and JOINED_SYLLABLES.search(token)]
-    if len(joined) > 0.02 * len(tokens) and VIETNAMESE.search("".join(tokens)):
+    if len(joined) > 0.02 * len(tokens) and (VIETNAMESE.search("".join(tokens)) or ACCENTED.search("".join(joined))):
         raise InputError(
             f"{source.file}: underscores seem to join the syllables of words such as {joined[0]!r:.60}; "
             "set `underscores` to space, or to keep if the text to be tagged has them too"

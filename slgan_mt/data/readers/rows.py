@@ -44,6 +44,10 @@ def read_tokens(sample: list[Row], rows: Iterable[tuple[int, Row]], source: Sour
         names = ", ".join(dict.fromkeys(name for row in sample for name in row))
         if names == "text" and source.file.is_dir():  # `load_dataset` has taken the files for raw text
             raise InputError(f"{source.file}: is a folder; name a file in it, or several as {source.file / '*.txt'}")
+        if len(sample) == 1 and "text" not in sample[0] and (lists := lists_of(sample, list | dict)):
+            raise InputError(
+                f"{source.file}: is one object without a `text`; if `{lists[0]}` holds the rows, save it alone"
+            )
         raise InputError(
             f"{source.file}: found neither `tokens` with {source.kind} tags nor `text` with {source.kind} spans; "
             f"set `column` to the field that holds them, out of: {names}"

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from itertools import chain, compress, islice
 
 from slgan_mt.data.readers.corpus import Record, Run, error_at, first_tokens, share, take_sample
+from slgan_mt.data.readers.markup import VIETNAMESE
 from slgan_mt.data.readers.spreadsheet import needed_quotes, unquoted
 from slgan_mt.data.sentence import UNKNOWN, Format, Source
 from slgan_mt.errors import InputError
@@ -20,6 +21,8 @@ LONG_LINE = 5  # so many words do not all look tagged by chance
 TAGGED_WORD = (
     r"(?P<word>.+?){0}(?P<tag>[^\d\]］/_À-ɏḀ-ỿ][^\]］/{0}À-ɏḀ-ỿ\u0300-\u036f]*|_)(?P<group_ends>(?:[\]］]/?[A-Za-z]*)*)"
 )
+SHORT_OR_CAPITAL_TAG = re.compile(r"_([A-Z][a-z]?|[^a-z_]+)$")
+UNTAGGED_GROUP = re.compile(r"(?<!\S)\[[^\s/\]]+(?: +[^\s/\]]+){1,9}\]/?[a-z]{1,3}(?!\S)")
 GROUP_END = re.compile(r"[\]］]/?([A-Za-z]*)")
 MARKS: dict[Format, str] = {"word_tag": "_", "word/tag": "/"}
 TAGGED_WORDS = {name: re.compile(TAGGED_WORD.format(mark)) for name, mark in MARKS.items()}
@@ -41,6 +44,8 @@ def detect_tag_mark(lines: Iterable[str]) -> Format | None:
     """How most words carry a tag, if they do."""
     words = _first_words(lines)
     shares = {name: share(map(pattern.fullmatch, words)) for name, pattern in TAGGED_WORDS.items()}
+    if VIETNAMESE.search("".join(words)):  # whose last syllables are not tags such as N or Np
+        shares["word_tag"] = min(shares["word_tag"], share(map(SHORT_OR_CAPITAL_TAG.search, words)))
     best = max(shares, key=shares.__getitem__)
     return best if shares[best] > 0.5 else None
 
@@ -72,6 +77,10 @@ def _check_words(head: list[str], source: Source) -> None:
     for number, line in enumerate(head, 1):
         if MARKUP.fullmatch(line):
             raise error_at(source.file, number, f"{line.strip()} is markup; delete the lines of markup")
+        if "]" in line and (group := UNTAGGED_GROUP.search(line)):
+            raise error_at(
+                source.file, number, f"the brackets of {group[0]!r:.60} are markup; delete them and their tag"
+            )
     words = _first_words(head)
     for pattern, fault in NOT_WORDS.items() if len(words) >= MANY_WORDS else ():
         if len(found := list(filter(re.compile(pattern).fullmatch, words))) > 0.3 * len(words):
