@@ -1,6 +1,7 @@
 """Files in, sentences out. docs/reference/data.md describes the formats.
 
-paths → lines → formats → conllu, conll, segmented, rows or standoff → columns → schemes and offsets, wired by `parse`.
+`parse` wires the modules together. Tokens with tags go through lines → formats → conllu, conll, segmented, piped or
+rows → markup → columns → schemes. Texts with offsets go through json_values → shapes, or brat, → counting → standoff.
 """
 
 from bisect import bisect_right
@@ -22,8 +23,9 @@ class Reader:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.notes: list[str] = []  # warnings, and
-        self.layouts: dict[str, Layout] = {}  # how each file was read: both are complete once the sentences end
+        # Both are complete once the sentences end.
+        self.notes: list[str] = []  # warnings
+        self.layouts: dict[str, Layout] = {}  # how each file was read
         self._lines: Sequence[int] = ()
 
     def __iter__(self) -> Iterator[tuple[Sentence, str, int]]:
