@@ -16,7 +16,7 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from slgan_mt import report
-from slgan_mt.data.sentence import HUB, Format, Kind, Scheme, Source, Unit
+from slgan_mt.data.sentence import HUB, Format, Kind, Offsets, Scheme, Source, Underscores, Unit
 from slgan_mt.errors import InputError
 
 PACKAGE = Path(__file__).parent
@@ -43,12 +43,16 @@ class TaskConfig:
     scheme: Scheme | None = None
     encoding: str = "utf-8"
     join: str | None = None
+    offsets: Offsets | None = None
+    tag_names: list[str] | None = None
+    entity_labels: list[str] | None = None
+    underscores: Underscores | None = None
     weight: float = within(1.0, 0)
 
     def source(self, files: Files, unit: Unit) -> Source:
         path = Path(files) if isinstance(files, str) else tuple(map(Path, files))
         options = {each.name: getattr(self, each.name) for each in fields(Source) if each.name not in ("path", "unit")}
-        return Source(path, unit=unit, **options)
+        return Source.of(path, unit=unit, **options)
 
     def tests(self, name: str) -> dict[str, Files]:
         """The test files by the names that their scores go under."""

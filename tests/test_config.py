@@ -54,6 +54,15 @@ def test_paths_are_relative_to_where_they_are_written(tmp_path, monkeypatch):
     assert config.train.lr == 5e-5
 
 
+def test_a_list_of_files_is_anchored_but_a_hub_name_is_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = ["tasks.x.kind=ner", "tasks.x.train=['hf:a/b:train', '*.gz', 'b:dev']", "tasks.x.test.two=[c, d]"]
+    task = load_config(None, [*settings, "tasks.x.entity_labels=[nr]", "encoder=e", "unit=char"]).tasks["x"]
+    assert task.train == ["hf:a/b:train", f"{tmp_path}/*.gz", f"{tmp_path}/b:dev"]
+    source = task.source(task.tests("x")["x/two"], "char")
+    assert (source.path, source.entity_labels) == ((tmp_path / "c", tmp_path / "d"), ("nr",))
+
+
 def test_own_data_on_the_command_line_leaves_the_sample_out():
     config = load_config(None, ["tasks.ner.kind=ner", "tasks.ner.train=mine.txt"])
     assert list(config.tasks) == ["ner"] and config.tasks["ner"].dev is None and config.train.epochs == 10

@@ -62,7 +62,7 @@ def audit(
 
     findings = listing.ranked(assign(config, task, sentences, deepspeed, out_of_fold), task)
     if checksum(source) != contents:  # its lines are read again, perhaps hours later
-        raise InputError(f"{source.path} changed during the audit, so the findings no longer fit it. Run this again.")
+        raise InputError(f"{source.name} changed during the audit, so the findings no longer fit it. Run this again.")
     rows = listing.rows(findings[: top or (None if as_json or as_csv else SHOWN)], source)
     if as_json:
         print(json.dumps({"sentences": len(sentences), "findings": rows}))

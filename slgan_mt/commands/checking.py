@@ -62,12 +62,12 @@ def _check_files(sources: list[Source], encoder: str | None) -> Checked:
     from slgan_mt.corpus.sentences import store
     from slgan_mt.encoding.tags import TagSet
 
-    trains = ["train" in source.path.name.lower() for source in sources]
+    trains = ["train" in source.file.name.lower() for source in sources]
     trains[0] |= not any(trains)
     tags = TagSet(sources[0].kind, sources[0].unit, ())
     stored = [store(source, keep=False) for source in sources]
     splits = [
-        Split(str(source.path), tags, sentences, sentences if training else None)
+        Split(source.name, tags, sentences, sentences if training else None)
         for source, sentences, training in zip(sources, stored, trains, strict=True)
     ]
     tokenizer = _tokenizer(encoder, tags.unit) if encoder else None

@@ -161,7 +161,7 @@ def _test_set(spec: "ModelSpec", task: str, files: list[Path], reading: ReadingO
     from slgan_mt.evaluation.evaluator import TestSet
 
     path = tuple(files) if files[1:] else files[0]
-    corpus = read_labelled(Source(path, spec.tags(task).kind, spec.unit, **spec.reading[task] | reading))
+    corpus = read_labelled(Source.of(path, kind=spec.tags(task).kind, unit=spec.unit, **spec.reading[task] | reading))
     report.warn(corpus.notes)
     return TestSet(task, corpus.sentences)
 

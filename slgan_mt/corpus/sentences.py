@@ -133,7 +133,7 @@ def store(source: Source, *, keep: bool = True) -> Sentences:
         facts = _write_sentences(reader, TagSet(source.kind, source.unit, ()), write)
         facts |= {"notes": reader.notes, "layouts": {file: layout._asdict() for file, layout in reader.layouts.items()}}
         if contents and checksum(source) != contents:
-            raise InputError(f"{source.path} changed while it was being read. Try again.")
+            raise InputError(f"{source.name} changed while it was being read. Try again.")
         return facts
 
     table = cached([repr(source), repr(expand(source.path)), contents] if keep else None, build)

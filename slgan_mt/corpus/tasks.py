@@ -16,10 +16,12 @@ from slgan_mt.corpus.sentences import Sentences, store
 from slgan_mt.data.readers import Corpus
 from slgan_mt.data.sentence import Source
 from slgan_mt.encoding.ragged import Hashes, Ints
+from slgan_mt.encoding.sentence_splitter import sentence_starts
 from slgan_mt.encoding.tags import MAX_TAGS, TagSet
 from slgan_mt.errors import InputError
 
 SPACED_SHARE = 0.001  # of the training words; fewer that hold whitespace are slips
+DOCUMENT_SHARE = 0.2  # of training texts with several sentences, from which on the model keeps their context
 
 
 @dataclass
@@ -30,6 +32,14 @@ class Task:
     tests: dict[str, Sentences]  # by the name that their scores go under
     whole: Sentences  # its training file, before anything is held out
     scored: list[Sentences]  # all that it is scored on, or that is kept out of training as if it were
+
+    @property
+    def context(self) -> int:
+        """The length in units of nearly all its training texts if they are documents, and 0 if they are sentences."""
+        sample = self.train[:: 1 + len(self.train) // 1000]
+        if sum(bool(sentence_starts(each.text)) for each in sample) < DOCUMENT_SHARE * len(sample):
+            return 0
+        return int(np.quantile(self.train.column("units"), 0.99, method="higher"))
 
 
 def read_labelled(source: Source) -> Corpus:
@@ -66,7 +76,9 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
         train = outside_fold(whole.where(~whole.among(scored)))
         if not train.labels:
             cause = "once dev, test and its fold are left out" if whole.labels else "at all. Check its kind and column"
-            raise InputError(f"{task.train} leaves the task {name} no span to learn from {cause}.")
+            raise InputError(
+                f"{task.source(task.train, unit).name} leaves the task {name} no span to learn from {cause}."
+            )
         tags = checked_tags(name, TagSet(task.kind, unit, train.labels, spaces_in_words))
         tasks[name] = Task(tags, train, devs[name], tests[name], whole, kept_out[name])
     return tasks, data_warnings(splits_of(tasks))
@@ -91,7 +103,7 @@ def splits_of(tasks: dict[str, Task]) -> list[Split]:
 
 def labelled_sentences(source: Source) -> Sentences:
     if not (sentences := store(source).labelled()):
-        raise InputError(f"{source.path} has no sentence labelled for {source.kind}. Check the kind and the column.")
+        raise InputError(f"{source.name} has no sentence labelled for {source.kind}. Check the kind and the column.")
     return sentences
 
 

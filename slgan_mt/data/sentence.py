@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Kind = Literal["ws", "pos", "ner"]
 Unit = Literal["char", "syllable", "word"]
@@ -78,6 +78,13 @@ class Source:
     tag_names: tuple[str, ...] | None = None  # of integer tags, from 0
     entity_labels: tuple[str, ...] | None = None  # the only labels that are entities
     underscores: Underscores | None = None  # inside a token, as in the Vietnamese `Hà_Nội`
+
+    @staticmethod
+    def of(path: Paths, **options: Any) -> "Source":
+        """From options as YAML and JSON hold them, with lists for tuples."""
+        return Source(
+            path, **{key: tuple(value) if isinstance(value, list) else value for key, value in options.items()}
+        )
 
     @property
     def paths(self) -> tuple[Path, ...]:

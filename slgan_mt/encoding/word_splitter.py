@@ -98,7 +98,15 @@ def _boundaries(run: str) -> Iterator[tuple[int, bool, Contexts]]:
         is_abbreviated = not {".", "'"}.isdisjoint(pair) and max(map(len, pair)) <= _LONGEST_LITERAL
         literal = " ".join(re.sub(r"\d+", "0", text) for text in pair) if is_abbreviated else f"{left} {right}"
         wide = f"{before} {left} {right} {after}"
-        yield atom.start(), default, (f"1 {left} {right} {default:d}", f"2 {wide}", f"3 {before} {literal} {after}")
+        yield (
+            atom.start(),
+            default,
+            (
+                f"1 {left.removesuffix('+') or left} {right.removesuffix('+') or right} {default:d}",
+                f"2 {wide}",
+                f"3 {before} {literal} {after}",
+            ),
+        )
 
 
 def _shape(atom: str) -> str:

@@ -68,7 +68,7 @@ def score_files(
         on_read(reader)
     guesses = _recut(answers, guesses, gold, predicted)
     if all(sentence.spans is None for sentence in answers):
-        raise InputError(f"{gold.path}: no sentence is labelled for {gold.kind}; check `kind` and `column`")
+        raise InputError(f"{gold.name}: no sentence is labelled for {gold.kind}; check `kind` and `column`")
     known_words = None
     if train is not None and gold.kind == "ws":
         known_words = set(map(squeeze, read_word_list(train) or vocabulary(read(train).sentences)))
@@ -118,7 +118,7 @@ def _recut(answers: list[Sentence], guesses: list[Sentence], gold: Source, predi
         number = bisect_right(starts, same)
         shown = slice(max(same - EXCERPT, starts[number - 1]), same + EXCERPT)
         raise InputError(
-            f"{gold.path} and {predicted.path} differ in sentence {number}, "
+            f"{gold.name} and {predicted.name} differ in sentence {number}, "
             f"at character {same - starts[number - 1] + 1} without whitespace: "
             f"{ours[shown]!r} against {theirs[shown]!r}; "
             f"they have {len(answers)} and {len(guesses)} sentences"

@@ -54,7 +54,7 @@ def written(tagged: Iterable[tuple[Input, Result]], to: Output, tagger: Tagger, 
     texts = (
         Labelled(each["text"], _spans(each["words"], "pos"), _spans(each["entities"], "label")) for _, each in tagged
     )
-    return write(texts, to, kinds & {"ner"} or kinds)
+    return write(texts, to, kinds)
 
 
 def _json_line(source: Input, result: Result) -> str:

@@ -12,7 +12,6 @@ from slgan_mt.corpus.sentences import Sentences
 from slgan_mt.corpus.tasks import Task
 from slgan_mt.corpus.training_set import TrainingSet, words_of
 from slgan_mt.data.readers.conllu import NAMES
-from slgan_mt.encoding.sentence_splitter import sentence_starts
 from slgan_mt.encoding.word_splitter import WordSplitter, learn_rules
 from slgan_mt.errors import InputError
 from slgan_mt.model.discriminator import Discriminator
@@ -26,8 +25,8 @@ from slgan_mt.storage.training_text import KnownWords, TrainingText
 from slgan_mt.training.teacher import Teacher
 from slgan_mt.training.warm_start import StartingModel
 
+_READING = ("column", "scheme", "join", "offsets", "tag_names", "entity_labels", "underscores")  # for `slgan evaluate`
 _SAMPLE = 15_000  # sentences of each task, from which the splitting of text is learned
-_DOCUMENT_SHARE = 0.2  # of training texts with several sentences, from which on the model keeps their context
 
 
 class Assembly(NamedTuple):
@@ -53,17 +52,16 @@ def assemble(config: RunConfig, tasks: dict[str, Task], canonical: bool = True) 
     tokenizer = source.tokenizer(config.window, config.unit)
     model = _model(config, source, heads)
     examples = TrainingSet(heads, tokenizer)
-    reading = {
-        name: {"column": task.column, "scheme": task.scheme, "join": task.join} for name, task in config.tasks.items()
-    }
+    reading = {name: {key: getattr(task, key) for key in _READING} for name, task in config.tasks.items()}
     tag_sets = {name: head.tags for name, head in heads.items()}
     spec = ModelSpec(model.generator.encoder.describe(), tokenizer, config.unit, tag_sets, reading)
     spec.conllu_columns = {name: column for name, task in tasks.items() if (column := _conllu_column(task.whole))}
-    spec.context = max(task.train.remembered(["context"], _context) for task in tasks.values())
+    spec.context = max(task.context for task in tasks.values())
     if kept:
         old = kept.spec
         spec.reading, spec.conllu_columns = old.reading | reading, old.conllu_columns | spec.conllu_columns
-        spec.context, spec.temperatures = max(spec.context, old.context), dict(old.temperatures)
+        spec.temperatures = dict(old.temperatures)
+        spec.context = spec.context if config.student else max(spec.context, old.context)
         spec.word_splitter = old.word_splitter
     if config.unit == "word" and not spec.word_splitter.rules:  # as the task that gives the words, if there is one
         first = min(tasks.values(), key=lambda task: task.tags.kind != "pos")
@@ -113,14 +111,6 @@ def _conllu_column(sentences: Sentences) -> str | None:
     if layout["format"] != "conllu" or layout["column"] is None:
         return None
     return NAMES[int(column) - 1] if column.isdecimal() else column
-
-
-def _context(sentences: Sentences) -> int:
-    """The length in units of nearly all the texts if they are documents, and 0 if they are sentences."""
-    sample = sentences[:: 1 + len(sentences) // 2000]
-    if sum(bool(sentence_starts(each.text)) for each in sample) < _DOCUMENT_SHARE * len(sample):
-        return 0
-    return int(np.quantile(sentences.column("units"), 0.99, method="higher"))
 
 
 def _splitting_rules(sentences: Sentences) -> dict[str, bool]:

@@ -88,8 +88,12 @@ class Teacher:
     @cached_property
     def _unlabelled(self) -> Sentences:
         files, sets = self._config.unlabelled, [each for task in self._tasks.values() for each in task.scored]
-        read = partial(read_unlabelled, files, whole_lines=self._spec.context > 0)
-        if not (predicted := self._predicted(sets, [text_checksum(files)], lambda: read(scored=scored_wordings(sets)))):
+        read = partial(read_unlabelled, files, whole_lines=any(task.context for task in self._tasks.values()))
+        if not (
+            predicted := self._predicted(
+                sets, [text_checksum(files), read.keywords], lambda: read(scored=scored_wordings(sets))
+            )
+        ):
             raise InputError(f"{', '.join(files)} holds no text, other than sentences of the dev and test sets.")
         return predicted
 

@@ -214,7 +214,7 @@ from slgan_mt.errors import InputError
 tagger = Tagger.from_pretrained(sys.argv[1])
 tagger.save_pretrained("hf:me/new")
 tagger.save_pretrained("hf://me/shared", private=False)
-for name in ("me/new", "hf:me/shared@main"):
+for name in ("hf:me/new", "hf:me/shared@main"):
     assert Tagger.from_pretrained(name)("北京") == tagger("北京")
 for action, name in ((tagger.save_pretrained, "hf:me/public"), (Tagger.from_pretrained, "hf:me/absent")):
     try:

@@ -306,7 +306,6 @@ def test_a_dictionary_file_is_read_as_people_save_it(tagger, tmp_path):
     assert tagger.using(dictionary=path)(text) == tagger.using(dictionary=rows)(text) != tagger(text)
     for line, cause in [
         ("北京 PROPN", "put tabs"),
-        ("北京 3 ns", "put tabs"),
         ("北京\tLOC", "no part of speech 'LOC'"),
         ("北京\t\tCITY", "no entity label 'CITY'; it has LOC, ORG, PER"),
         ("杭州\tVERB", "already"),

@@ -47,9 +47,6 @@ def detect_format(lines: list[str], source: Source) -> Format:
     return "conll" if _is_table(lines, sample, rows, source) else segmented.line_format(lines, source)
 
 
-tell_format = detect_format
-
-
 def _is_table(lines: list[str], sample: list[str], rows: list[Cells], source: Source) -> bool:
     if share(ENTITY_TAG.fullmatch(row[-1]) for row in rows if len(row) > 1) > 0.5:
         return True
