@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from itertools import tee
@@ -36,7 +37,7 @@ DictionaryFile = Annotated[Path | None, Option(help="Words to force: word, POS a
 @app.command()
 def predict(
     model: Model,
-    file: Annotated[Path | None, Argument(help="A text a line, or .jsonl. Standard input if left out.")] = None,
+    files: Annotated[list[Path] | None, Argument(help="A text a line, or .jsonl. Standard input if left out.")] = None,
     output: Annotated[Path | None, Option(help="Standard output if left out.")] = None,
     to: Annotated[Output | None, Option(help="jsonl, unless the output ends in .conllu, .conll or .html.")] = None,
     task: Annotated[list[str] | None, Option(help="Use this task in place of the first of its kind.")] = None,
@@ -47,13 +48,13 @@ def predict(
     device: Device = None,
 ) -> None:
     """Tag raw text."""
-    file = None if file == Path("-") else file
-    check_output(output, file, dictionary)
+    paths = [None if file == Path("-") else file for file in files or [Path("-")]]
+    check_output(output, *paths, dictionary)
     tagger = _load(model, device, precision).using(task or (), dictionary or ())
     from slgan_mt.tagging import formats, inputs
 
-    sources, texts = tee(inputs.read_inputs(file, encoding, words, tagger.spec.unit))
-    typed = not file and sys.stdin.isatty()
+    sources, texts = tee(each for path in paths for each in inputs.read_inputs(path, encoding, words, tagger.spec.unit))
+    typed = None in paths and sys.stdin.isatty()
     results = (tagger([each.text])[0] for each in texts) if typed else tagger.stream(each.text for each in texts)
     failures: list[str] = []
 
@@ -137,8 +138,10 @@ def export(
     from slgan_mt.storage.model_folder import load_model
 
     spec, weights = load_model(model)
-    files = dict(each.split("=", 1) for each in dev or ())
-    test_sets = {task: _test_set(spec, task, [Path(file)], {}) for task, file in files.items()}
+    files = defaultdict(list)
+    for task, _, file in (each.partition("=") for each in dev or ()):
+        files[task].append(Path(file))
+    test_sets = {task: _test_set(spec, task, paths, {}) for task, paths in files.items()}
     changes = export_model(spec, weights, output, int8, test_sets or _run_dev_sets(Path(model), spec))
     if as_json:
         print(json.dumps(changes))

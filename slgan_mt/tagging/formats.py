@@ -10,7 +10,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from slgan_mt.data.conllu_writer import UNIVERSAL_POS, Annotation, filled_in, new_sentence
 from slgan_mt.data.readers.lines import plain_suffix
-from slgan_mt.data.sentence import UNKNOWN, WORD, Kind, Span, levels
+from slgan_mt.data.sentence import UNKNOWN, WORD, Kind, Sentence, Span, levels
 from slgan_mt.data.writers import LEFT_RAW_IN_JSON, Labelled, json_line, write
 from slgan_mt.errors import InputError
 from slgan_mt.storage.spec import LEVEL
@@ -48,13 +48,16 @@ def written(tagged: Iterable[tuple[Input, Result]], to: Output, tagger: Tagger, 
         return _conllu(tagged, tagger)
     if to == "conll":
         sentences = (sentence for pair in tagged for sentence in _sentences(*pair, tagger))
-        ner = tagger.tasks.get("ner", "#")
-        records = (Labelled(text, layers[""], (levels(layers.get(ner, ())) or [[]])[0]) for text, layers in sentences)
+        records = (Labelled(text, layers[""], _outermost(layers, tagger)) for text, layers in sentences)
         return write(records, "conll", kinds)
     texts = (
         Labelled(each["text"], _spans(each["words"], "pos"), _spans(each["entities"], "label")) for _, each in tagged
     )
     return write(texts, to, kinds)
+
+
+def _outermost(layers: Layers, tagger: Tagger) -> list[Span]:
+    return next(iter(levels(layers[tagger.tasks["ner"]])), []) if "ner" in tagger.tasks else []
 
 
 def _json_line(source: Input, result: Result) -> str:
@@ -72,12 +75,13 @@ def _json_line(source: Input, result: Result) -> str:
 def _conllu(tagged: Iterable[tuple[Input, Result]], tagger: Tagger) -> Iterator[str]:
     columns, number = _columns(tagger), 0
     for source, result in tagged:
+        if source.conllu and isinstance(source.text, Sentence):
+            words = [Span(*bounds, UNKNOWN) for bounds in source.text.tokens]
+            annotations = _annotations(_layers(result, tagger), columns, tagger)
+            yield filled_in(*source.conllu, result["text"], words, list(annotations))
+            continue
         for text, layers in _sentences(source, result, tagger):
-            annotations = list(_annotations(layers, columns, tagger))
-            if source.conllu:
-                yield filled_in(*source.conllu, text, layers[""], annotations)
-            else:
-                yield new_sentence(number := number + 1, text, layers[""], annotations)
+            yield new_sentence(number := number + 1, text, layers[""], list(_annotations(layers, columns, tagger)))
 
 
 def _columns(tagger: Tagger) -> dict[str, str]:
@@ -101,11 +105,16 @@ def _annotations(layers: Layers, columns: Mapping[str, str], tagger: Tagger) -> 
             yield Annotation(f"{key}{LEVEL}{level}", kind, spans)
 
 
+def _layers(result: Result, tagger: Tagger) -> Layers:
+    layers = {task: _spans(spans, "label", WORD) for task, spans in result.get("layers", {}).items()}
+    layers[""] = _spans(result["words"], "pos")
+    firsts = {"pos": layers[""], "ner": _spans(result["entities"], "label")}
+    return layers | {task: firsts[kind] for kind, task in tagger.tasks.items() if kind != "ws"}
+
+
 def _sentences(source: Input, result: Result, tagger: Tagger) -> Iterator[tuple[str, Layers]]:
     """Each sentence's text with its spans. A line of these formats has single spaces, and no other whitespace."""
-    layers = {task: _spans(spans, "label", WORD) for task, spans in result.get("layers", {}).items()}
-    layers[""] = layers[tagger.tasks.get("pos", "")] = _spans(result["words"], "pos")
-    layers[tagger.tasks.get("ner", "#")] = _spans(result["entities"], "label")
+    layers = _layers(result, tagger)
     extents = [(each["start"], each["end"]) for each in result["sentences"]]
     for start, end in [(extents[0][0], extents[-1][1])] if source.is_sentence and extents else extents:
         text, moved = _single_spaced(result["text"][start:end])

@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 from slgan_mt.config import Files, RunConfig, TaskConfig, as_yaml, flat_settings
 from slgan_mt.corpus.unlabelled import text_checksum
 from slgan_mt.data.readers import checksum
+from slgan_mt.data.sentence import HUB
 from slgan_mt.errors import InputError, OtherRunError
 from slgan_mt.storage import training_text
 from slgan_mt.storage.files import flush, lock, remove, replacing
@@ -220,6 +221,8 @@ class RunFolder:
 def read_settings(folder: Path) -> dict[str, Any]:
     """Those of the run in `folder`. Before there was the setting, a starting model's other tasks were dropped."""
     saved = yaml.safe_load((folder / "config.yaml").read_bytes())
+    if (source := saved.get("start_from")) and not source.startswith(("/", HUB)):  # hub names once had no prefix
+        saved["start_from"] = HUB + source
     return {"keep_learned": not saved.get("start_from")} | saved
 
 

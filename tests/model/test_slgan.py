@@ -46,6 +46,18 @@ def test_one_backward_pass_gives_equations_5_and_6(encoder, fusion, lambda_):
     assert gradients(out, model.generator.encoder)[0].abs().max() > 0
 
 
+def test_on_the_shared_backbone_lambda_scales_all_that_reaches_the_generator(encoder):
+    results = []
+    for lambda_ in (0.0, 0.3, 1.0):
+        _, model, spec, examples = tiny_run(encoder, *EXACT, "gan.layers=0", f"gan.lambda_={lambda_}")
+        loss = model(to_device(training_batch(examples[:6], spec), CPU))[0]
+        results.append([torch.cat([each.flatten() for each in gradients(loss, part)]) for part in model.children()])
+    (crf_alone, d_gradient), (scaled, same_d_gradient), (whole, _) = results
+    assert model.discriminator.encoder is None and (whole - crf_alone).norm() > 0.01
+    assert_close(scaled, crf_alone + 0.3 * (whole - crf_alone))
+    assert_close(d_gradient, same_d_gradient)
+
+
 def test_a_batch_equals_its_sentences_alone(encoder):
     _, model, spec, examples = tiny_run(encoder, *EXACT)
     alone = [model(to_device(training_batch([example], spec), CPU))[1] for example in examples[:5]]

@@ -106,6 +106,12 @@ def test_a_bad_line_gets_an_error_in_its_place_and_the_rest_is_tagged(slgan, tmp
     assert "in.txt, line 2" in errors and "1 line(s) could not be read" in errors
 
 
+def test_several_files_are_tagged_in_order(slgan, tmp_path):
+    (tmp_path / "a.txt").write_text("西湖\n", encoding="utf-8")
+    lines = slgan("predict", MODEL, jsonl(tmp_path, ["杭州"]), tmp_path / "a.txt").splitlines()
+    assert [json.loads(line)["text"] for line in lines] == ["杭州", "西湖"]
+
+
 def test_a_row_keeps_its_other_fields(slgan, tmp_path):
     row = {"id": 2**70, "text": "杭州", "meta": {"a": [None, 1.5, "\u2028\ud83d"]}}
     (tmp_path / "in.jsonl").write_text(json.dumps(row))
