@@ -95,7 +95,7 @@ class TrainConfig:
     weight_decay: float = within(0.01, 0, 1)
     clip: float = within(1.0, 0)
     dropout: float = within(0.1, 0, 0.9)
-    confidence: float = within(0.9, 0, 1)
+    confidence: float = within(0.5, 0, 1)
     seed: int = within(0, 0, 2**31 - 1)
     precision: Precision = "auto"
     crf: Literal["packed", "pytorch-crf"] = "packed"

@@ -24,7 +24,6 @@ SETTINGS = {
     "lr": 5e-3,
     "head_lr": 5e-3,
     "warmup": 0.03,
-    "confidence": 0.5,
 }
 _TIMED_SECONDS = 1.5
 
