@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option, Typer
 
 from slgan_mt.commands.options import DeepSpeedFile, RunFile, Settings
-from slgan_mt.config import load_config, load_ds_config
 
 app = Typer()
 
@@ -18,7 +17,9 @@ def train(
     local_rank: Annotated[int, Option("--local_rank", hidden=True)] = 0,  # the deepspeed launcher passes it
 ) -> None:
     """Train a tagger."""
-    from slgan_mt.training.folder import saved_settings
-    from slgan_mt.training.run import train
+    from slgan_mt.training.fitting import Interrupted, fit
 
-    train(load_config(config, settings or (), saved_settings), load_ds_config(ds_config))
+    try:
+        fit(config, *settings or (), ds_config=ds_config, restore_process=False)
+    except Interrupted as stop:
+        raise SystemExit(128 + stop.signal) from None
