@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from slgan_mt import report
-from slgan_mt.commands import auditing, cache, checking, distilling, files, recipes, search, tagging, training
+from slgan_mt.commands import auditing, cache, checking, distilling, files, recipes, search, serving, tagging, training
 from slgan_mt.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (training, tagging, distilling, checking, auditing, files, recipes, search, cache):
+for commands in (training, tagging, serving, distilling, checking, auditing, files, recipes, search, cache):
     app.add_typer(commands.app)
 
 

@@ -2,9 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, Template
 
 from slgan_mt.data.sentence import levels
 from slgan_mt.tagging.results import Result
@@ -33,6 +34,14 @@ def result_page(results: Iterable[Result], notes: Sequence[str] = ()) -> Iterato
     return page("Tagged text", map(result_lines, results), notes)
 
 
+def form_page(result: Result, notes: Sequence[str] = ()) -> Iterator[str]:
+    """With a form that holds the text and posts it back, and a paragraph for each sentence."""
+    lines = result_lines(result)
+    sentences = ([_part(line, each["start"], each["end"]) for line in lines] for each in result["sentences"])
+    paragraphs = ([first, *(line for line in inner if line.entities)] for first, *inner in sentences)
+    return page("Tag a text", paragraphs, notes, form=result["text"])
+
+
 def result_lines(result: Result) -> list[Line]:
     """Entities inside others are drawn on further lines."""
     words = [Mark(word["start"], word["end"], word["pos"], word["score"]) for word in result["words"]]
@@ -45,11 +54,25 @@ def lines_of(name: str, text: str, words: Sequence[Mark], entities: Sequence[Mar
     return [Line(name, text, words, outer), *(Line(name, text, [], level) for level in inner)]  # type: ignore[arg-type]
 
 
-def page(title: str, paragraphs: Iterable[Sequence[Line]], notes: Sequence[str] = ()) -> Iterator[str]:
+def page(
+    title: str, paragraphs: Iterable[Sequence[Line]], notes: Sequence[str] = (), form: str | None = None
+) -> Iterator[str]:
     """The page in pieces, a paragraph at a time."""
+    return _template().generate(title=title, paragraphs=paragraphs, notes=notes, form=form)
+
+
+@cache
+def _template() -> Template:
     environment = Environment(loader=PackageLoader("slgan_mt.tagging", "."), autoescape=True)
-    template = environment.get_template("page.html")
-    return template.generate(title=title, paragraphs=paragraphs, notes=notes, cover=_cover, doubtful=DOUBTFUL)
+    return environment.get_template("page.html", globals={"cover": _cover, "doubtful": DOUBTFUL})
+
+
+def _part(line: Line, start: int, end: int) -> Line:
+    def moved(marks: Sequence[Mark]) -> list[Mark]:
+        covered = _cover(marks, start, end)
+        return [mark._replace(start=first - start, end=after - start) for first, after, mark in covered if mark]
+
+    return Line(line.name, line.text[start:end], moved(line.words), moved(line.entities))
 
 
 def _cover(marks: Sequence[Mark], start: int, end: int) -> Iterator[tuple[int, int, Mark | None]]:

@@ -1,0 +1,1 @@
+"""`slgan serve`: a `Tagger` behind HTTP."""
