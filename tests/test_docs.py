@@ -1,7 +1,9 @@
 """The examples of the README and the guides run, and all that the other pages name exists."""
 
 import re
+import shutil
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -26,6 +28,15 @@ exec deepspeed "${flags[@]}" --master_port "$PORT" slgan_mt/train.py "${@:2}"
 """
 # The real TensorBoard would never return.
 TENSORBOARD = 'tensorboard() { [[ $1 == --logdir && -n $(find "$2" -name "events.out.tfevents.*") ]]; }'
+# On its own, Ray would listen on every interface and ask which cloud it runs in.
+ON_LOCAL_RAY = """import sys
+from slgan_mt.search.cluster import Resources, connected
+with connected(Resources()):
+    exec(sys.argv[1], {"__name__": "__main__"})
+"""
+# A block that fails must not leave its server behind.
+END_JOBS = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT"
+EXPORT = "models/small"  # which the guide on deploying makes, and later guides use
 
 
 def name_of(page):
@@ -48,7 +59,8 @@ def clone(tmp_path_factory):
     It is a function that runs a command there. The pages share it, so that each run is trained once.
     """
     folder, hub = tmp_path_factory.mktemp("clone"), tmp_path_factory.mktemp("hub")
-    (folder / "slgan_mt").symlink_to(ROOT / "slgan_mt")
+    for name in ("slgan_mt", "ds_configs"):
+        (folder / name).symlink_to(ROOT / name)
     (folder / "launcher.sh").write_text(LAUNCHER)
     (folder / "launcher.sh").chmod(0o755)
     for name in ("bert-base-chinese", "bert-base-cased"):
@@ -68,17 +80,20 @@ def clone(tmp_path_factory):
 def test_the_examples_run(clone, page):
     """Blocks run in their order. A YAML block whose first line is `# NAME.yaml` is saved under that name."""
     folder, run = clone
+    if page.stem != "deploying" and EXPORT in page.read_text(encoding="utf-8") and not (folder / EXPORT).exists():
+        shutil.copytree(ROOT / "tests/saved/format1_int8", folder / EXPORT)  # so that a page can be tested alone
     for language, text in blocks(page):
         assert language in ("sh", "python", "yaml", "text"), f"Say what kind of block this is:\n{text}"
         if language == "yaml" and (named := re.match(r"# (\S+\.yaml)\n", text)):
             (folder / named[1]).write_text(text, encoding="utf-8")
         elif language == "python":
-            run(sys.executable, "-c", text)
+            run(sys.executable, "-c", *[ON_LOCAL_RAY] * bool(re.search(r"\bray\b", text)), text)
         elif language == "sh":
             lines = [line for line in text.splitlines() if not any(mark in line for mark in NOT_RUN)]
             ranks = re.search(r"--num_accelerators (\d+)", text)
             variables = accelerator(int(ranks[1])) | {"PORT": str(free_port())} if ranks else {}
-            run("bash", "-euo", "pipefail", "-c", "\n".join([TENSORBOARD, *lines]), **variables)
+            script = re.sub(r"\b8000\b", str(free_port()), "\n".join([TENSORBOARD, END_JOBS, *lines]))
+            run("bash", "-euo", "pipefail", "-c", script, **variables)
 
 
 def options_in(text):
@@ -97,8 +112,8 @@ def test_every_command_and_option_exists(slgan, page):
             assert options_in(call[2]) <= options, line
             known |= options
     if page.parent.name == "reference":
-        # These are of DeepSpeed's launcher, TensorBoard and the tests.
-        foreign = {"--num_accelerators", "--hostfile", "--logdir", "--kills", "--batches", "--help"}
+        # These are of DeepSpeed's launcher, TensorBoard, the tests and the benchmarks.
+        foreign = {"--num_accelerators", "--hostfile", "--logdir", "--kills", "--batches", "--rate", "--help"}
         assert options_in(" ".join(code)) <= known | foreign
 
 
@@ -107,7 +122,11 @@ def test_every_import_works(page):
     for language, text in blocks(page):
         if language == "python":
             compile(text, name_of(page), "exec")
-            exec("\n".join(re.findall(r"^(?:from|import) .*", text, re.MULTILINE)), {})
+            for line, package in re.findall(r"^((?:from|import) (\w+).*)", text, re.MULTILINE):
+                if package == "ray":  # it reads its settings as it is imported, and other tests start it
+                    assert find_spec(package)
+                else:
+                    exec(line, {})
 
 
 def anchors(page):
