@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from slgan_mt.commands.tagging import Device, DictionaryFile, Model, _load
+from slgan_mt.commands.tagging import Device, DictionaryFile, Model, load_tagger
 from slgan_mt.config import Precision
 
 app = Typer()
@@ -28,7 +28,7 @@ def serve(
 
     token = os.environ.get("SLGAN_TOKEN")
     with server.listen(host, port, token) as listener:
-        tagger = _load(model, device, precision).using(task or (), dictionary or ())
+        tagger = load_tagger(model, device, precision).using(task or (), dictionary or ())
         tagger("Warm up.")  # the first call loads the compiled decoder
         from slgan_mt.serving.app import ServerSettings, create_app
 

@@ -50,7 +50,7 @@ def predict(
     """Tag raw text."""
     paths = [None if file == Path("-") else file for file in files or [Path("-")]]
     check_output(output, *paths, dictionary)
-    tagger = _load(model, device, precision).using(task or (), dictionary or ())
+    tagger = load_tagger(model, device, precision).using(task or (), dictionary or ())
     from slgan_mt.tagging import formats, inputs
 
     sources, texts = tee(each for path in paths for each in inputs.read_inputs(path, encoding, words, tagger.spec.unit))
@@ -87,7 +87,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled files, which are read as the task's training files were unless told otherwise."""
     check_output(html, dictionary, *files)
-    tagger = _load(model, device, precision)
+    tagger = load_tagger(model, device, precision)
     from slgan_mt.evaluation import mistakes
     from slgan_mt.evaluation.calibration import calibration_error
     from slgan_mt.evaluation.evaluator import Evaluator
@@ -152,7 +152,7 @@ def export(
     report.say(f"Model: {output}")
 
 
-def _load(model: str, device: str | None, precision: str) -> "Tagger":
+def load_tagger(model: str, device: str | None, precision: str) -> "Tagger":
     with starting_up(), redirect_stdout(sys.stderr):
         from slgan_mt.tagging.tagger import Tagger
 

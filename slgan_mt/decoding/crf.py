@@ -14,6 +14,7 @@ import numpy as np
 from slgan_mt.encoding.ragged import Bools, Floats, Ints, offsets_of
 
 IMPOSSIBLE = -1e4  # finite, because -inf turns into NaN under subtraction
+_RULED_OUT = IMPOSSIBLE / 10  # a temperature may have divided it
 _LEAST = 1e-280  # a smaller sum of probabilities has lost its precision
 
 
@@ -29,7 +30,7 @@ class _Steps(NamedTuple):
 
     @staticmethod
     def of(into: Floats, first: Floats, last: Floats) -> "_Steps":
-        legal = ~(into < IMPOSSIBLE / 10)  # a temperature may have divided it, and NaN must reach the loss
+        legal = ~(into < _RULED_OUT)  # NaN must reach the loss
         scores, sources = into[legal], np.ascontiguousarray(np.nonzero(legal)[1])
         return _Steps(offsets_of(legal.sum(1)), sources, scores, np.exp(scores), first, last)
 
@@ -123,8 +124,8 @@ def _sweep(emissions: Floats, offsets: Ints, steps: _Steps, backwards: bool) -> 
         for position in range(end - start):
             row = end - 1 - position if backwards else start + position
             for tag in range(tags):
-                if position == 0:
-                    messages[row, tag] = steps.first[tag]
+                if position == 0 or emissions[row, tag] < _RULED_OUT:  # a masked tag has no weight to be worked out
+                    messages[row, tag] = steps.first[tag] if position == 0 else 0.0
                     continue
                 total = 0.0
                 for step in range(steps.offsets[tag], steps.offsets[tag + 1]):

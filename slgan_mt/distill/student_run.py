@@ -16,15 +16,7 @@ from slgan_mt.storage.model_folder import locate_model
 from slgan_mt.table_formats import Rows
 from slgan_mt.tagging.tagger import Tagger
 
-# Chosen on the dev set of Chinese GSD.
-SETTINGS = {
-    "epochs": 12,
-    "patience": 12,
-    "batch_size": 64,
-    "lr": 5e-3,
-    "head_lr": 5e-3,
-    "warmup": 0.03,
-}
+SETTINGS = {"epochs": 12, "patience": 12, "batch_size": 64, "lr": 5e-3, "head_lr": 5e-3, "warmup": 0.03}
 _TIMED_SECONDS = 1.5
 
 
