@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
-_COLUMNS = {"precision": "P", "recall": "R", "f1": "F1", "r_oov": "R_oov", "gold_words_f1": "F1 on gold words"}
+SCORE_NAMES = {"precision": "P", "recall": "R", "f1": "F1", "r_oov": "R_oov", "gold_words_f1": "F1 on gold words"}
+SCORE_NAMES |= {"raw_text_f1": "F1 from raw text", "unseen_f1": "F1 on unseen"}
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LINE_SECONDS = 30  # between lines of progress, where there is no terminal to redraw
 
@@ -57,8 +58,8 @@ def scores(result: dict[str, Any], as_json: bool) -> None:
 
 
 def _table(rows: dict[str, dict[str, Any]], title: str | None = None) -> None:
-    keys = [key for key in _COLUMNS if any(key in scores for scores in rows.values())]
-    headers = [Column(header, justify="right") for header in (*map(_COLUMNS.__getitem__, keys), "gold spans")]
+    keys = [key for key in SCORE_NAMES if any(key in scores for scores in rows.values())]
+    headers = [Column(header, justify="right") for header in (*map(SCORE_NAMES.__getitem__, keys), "gold spans")]
     table = Table("", *headers, title=title, box=SIMPLE_HEAD)
     for name, scores in rows.items():
         figures = [f"{100 * scores[key]:.2f}" if key in scores else "" for key in keys]
@@ -69,15 +70,15 @@ def _table(rows: dict[str, dict[str, Any]], title: str | None = None) -> None:
 class ProgressBar:
     """A bar with the time left on a terminal, and a line now and then in a log."""
 
-    def __init__(self, total: int, done: int, shown: bool) -> None:
+    def __init__(self, total: int, done: int, shown: bool, counted: str = "step") -> None:
         self._console = _console(stderr=True)
-        self._console.quiet = not shown
+        self._console.quiet, self._counted = not shown, counted
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
         self._bar = Progress(
             *columns, console=self._console, transient=True, refresh_per_second=2, speed_estimate_period=300,
             disable=not (shown and self._console.is_terminal),
         )  # fmt: skip
-        self._task = self._bar.add_task("epoch 1", total=total, completed=done)
+        self._task = self._bar.add_task("", total=total, completed=done)
         self._last_line = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -92,7 +93,7 @@ class ProgressBar:
         if self._bar.disable and time.monotonic() - self._last_line > _LINE_SECONDS:
             (task,), self._last_line = self._bar.tasks, time.monotonic()
             left = "" if task.time_remaining is None else f", {timedelta(seconds=task.time_remaining)} left"
-            self._console.print(f"{description}, step {task.completed}/{task.total}{left}")
+            self._console.print(f"{description}, {self._counted} {task.completed}/{task.total}{left}")
 
     def dev_scores(self, epoch: int, scores: dict[str, dict[str, Any]], mean: float, best: bool) -> None:
         listed = ", ".join(f"{name} {100 * each['f1']:.2f}" for name, each in scores.items())
