@@ -45,8 +45,9 @@ end() { # NAME
 
 part() { begin "$@" && end "$1"; }
 
-# The tests run beside the parts that time nothing.
-begin tests 190 python3 -m pytest -m gpu -n 4 --dist load -q --tb=short
+# The tests run beside the parts that time nothing. Their files are named, since others import what a GPU image lacks.
+mapfile -t test_files < <(grep -rl --include="*.py" mark.gpu tests)
+begin tests 190 python3 -m pytest "${test_files[@]}" -m gpu -n 4 --dist load -q --tb=short
 part inputs 60 python3 -m benchmarks.stand_ins "$scratch" "${given[@]}"
 part sample 130 python3 -m slgan_mt.train "encoder=$encoder" "output=$scratch/sample"
 end tests
