@@ -136,7 +136,7 @@ def load_config(
         if path is None and _names_own_data(given):
             from_file = OmegaConf.create()  # nobody who brings a corpus wants the sample mixed into it
         output = {"output": str(Path("runs", path.stem if path else "default").resolve())}
-        settings = OmegaConf.merge(output, from_file, given)
+        settings: Any = OmegaConf.merge(output, from_file, given)
         for key in ("unit", "encoder"):
             if settings.get(key) == AUTO:
                 del settings[key]

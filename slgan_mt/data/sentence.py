@@ -82,9 +82,8 @@ class Source:
     @staticmethod
     def of(path: Paths, **options: Any) -> "Source":
         """From options as YAML and JSON hold them, with lists for tuples."""
-        return Source(
-            path, **{key: tuple(value) if isinstance(value, list) else value for key, value in options.items()}
-        )
+        options.update({key: tuple(value) for key, value in options.items() if isinstance(value, list)})
+        return Source(path, **options)
 
     @property
     def paths(self) -> tuple[Path, ...]:

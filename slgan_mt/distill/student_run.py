@@ -16,7 +16,7 @@ from slgan_mt.storage.model_folder import locate_model
 from slgan_mt.table_formats import Rows
 from slgan_mt.tagging.tagger import Tagger
 
-SETTINGS = {"epochs": 12, "patience": 12, "batch_size": 64, "lr": 5e-3, "head_lr": 5e-3, "warmup": 0.03}
+_SETTINGS = TrainConfig(epochs=12, patience=12, batch_size=64, lr=5e-3, head_lr=5e-3, warmup=0.03)
 _TIMED_SECONDS = 1.5
 
 
@@ -26,11 +26,11 @@ def student_config(run: Path, texts: Sequence[Path], output: Path, overrides: Se
         raise InputError(f"{run} is not a finished run. Its data is needed, to train the student and to score it.")
     teacher = load_config(folder / "config.yaml")
     # The same share is held out, so that the teacher has not seen the student's dev set.
-    held_out = {key: getattr(teacher.train, key) for key in ("seed", "dev_share")}
+    settings = replace(_SETTINGS, seed=teacher.train.seed, dev_share=teacher.train.dev_share)
     student = replace(
         teacher, output=str(output.resolve()), start_from=str(folder / "model"), keep_learned=True, student="small",
         unlabelled=[str(text.resolve()) for text in texts], gan=GanConfig(enabled=False),
-        train=TrainConfig(**SETTINGS | held_out),
+        train=settings,
     )  # fmt: skip
     return changed(student, overrides, Path.cwd())
 

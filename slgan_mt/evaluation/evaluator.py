@@ -60,13 +60,13 @@ class Evaluator:
         self._batches = [
             (names, rows) for texts, names in alike.items() for rows in runs(np.array(list(map(len, texts))), _BATCH)
         ]
-        self._unseen = {}
+        self._unseen: dict[str, Bools] = {}
         for texts, names in alike.items():
             self._unseen |= dict.fromkeys(names, ~np.isin(wording_hashes(texts), self._seen.wordings))
 
     def run(self, tagger: Tagger, spread: Spread = _alone, temperatures: Temperatures = ()) -> Outcome:
         views: dict[_View, Tagged] = defaultdict(lambda: Tagged([], []))
-        for batch in spread(lambda batch: self._tag(tagger, *batch, temperatures), self._batches):
+        for batch in spread(lambda batch: self._tag(tagger, batch[0], batch[1], temperatures), self._batches):
             for view, tagged in batch.items():
                 views[view].spans.extend(tagged.spans)
                 views[view].probabilities.extend(tagged.probabilities)

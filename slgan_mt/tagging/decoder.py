@@ -35,7 +35,7 @@ class Layer(NamedTuple):
     scores: Floats  # [spans, temperatures]
 
     def where(self, chosen: Bools | Ints) -> "Layer":
-        return Layer(*(column[chosen] for column in self))
+        return Layer(self.firsts[chosen], self.lasts[chosen], self.labels[chosen], self.scores[chosen])
 
 
 class Decoder:

@@ -86,7 +86,7 @@ def _conllu(tagged: Iterable[tuple[Input, Result]], tagger: Tagger) -> Iterator[
 
 def _columns(tagger: Tagger) -> dict[str, str]:
     """A task writes to the column that it was read from. One that has none free writes to MISC."""
-    spec, columns = tagger.spec, {}
+    spec, columns = tagger.spec, dict[str, str]()
     for task in (*tagger.tasks.values(), *tagger.decoder.others):
         tags = spec.tasks[task]
         usual = "misc" if tags.kind != "pos" else "upos" if UNIVERSAL_POS.issuperset(tags.labels) else "xpos"

@@ -71,8 +71,8 @@ def default_token_budget(model: Slgan, device: torch.device) -> int:
     encoders = [player.encoder for player in (model.generator, model.discriminator) if player and player.encoder]
     token_bytes = _BYTES_PER_ACTIVATION * sum(encoder.depth * encoder.width for encoder in encoders)
     if device.type == "cuda":
-        memory = torch.cuda.get_device_properties(device).total_memory
-        memory *= torch.cuda.get_per_process_memory_fraction(device)
+        share = torch.cuda.get_per_process_memory_fraction(device)
+        memory = share * torch.cuda.get_device_properties(device).total_memory
         tokens = (memory - _BYTES_PER_WEIGHT * sum(weight.numel() for weight in model.parameters())) / token_bytes
     else:
         tokens = min(_CPU_TOKENS, _CPU_BYTES / token_bytes)

@@ -39,8 +39,10 @@ def _adamw_check(device: torch.device) -> Comparison:
     before = torch.rand(4, 3000, generator=torch.Generator().manual_seed(0)).to(device)
     changes = []
     for update in (choose_update(device), plain_update):
-        after = before.clone()
-        update(*after, after.new_full((), 2), step=2, lr=1.0, weight_decay=0.5, betas=BETAS, eps=EPSILON)
-        weights, _, mean, square = after - before
-        changes.append({"update": weights, "first moment": mean, "second moment": square})
+        weights, gradient, mean, square = before.clone()
+        divisor = weights.new_full((), 2)
+        update(weights, gradient, mean, square, divisor, step=2, lr=1.0, weight_decay=0.5, betas=BETAS, eps=EPSILON)
+        changes.append(
+            {"update": weights - before[0], "first moment": mean - before[2], "second moment": square - before[3]}
+        )
     return Comparison("AdamW", changes[0], changes[1], torch.float32)
