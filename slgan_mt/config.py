@@ -47,6 +47,7 @@ class TaskConfig:
     tag_names: list[str] | None = None
     entity_labels: list[str] | None = None
     underscores: Underscores | None = None
+    documents: bool = False
     weight: float = within(1.0, 0)
 
     def source(self, files: Files, unit: Unit) -> Source:
@@ -68,7 +69,7 @@ class GanConfig:
     tau: float = within(0.5, 0.01)
     alpha: float = within(0.1, 0)
     middle_size: int = within(200, 1, 512)
-    layers: int = within(3, 0)
+    layers: int = within(0, 0)
     fusion: Literal["aligned", "paper"] = "aligned"
 
     @property
@@ -79,8 +80,8 @@ class GanConfig:
 
 @dataclass
 class TrainConfig:
-    epochs: int = within(10, 1)
-    patience: int = within(3, 1)
+    epochs: int | None = within(None, 1)
+    patience: int | None = within(None, 1)
     batch_size: int = within(16, 1)
     accumulation: int = within(1, 1)
     micro_batch_tokens: int | None = within(None, 8)
@@ -95,6 +96,7 @@ class TrainConfig:
     weight_decay: float = within(0.01, 0, 1)
     clip: float = within(1.0, 0)
     dropout: float = within(0.1, 0, 0.9)
+    masking: float = within(0.0, 0, 0.9)
     confidence: float = within(0.5, 0, 1)
     seed: int = within(0, 0, 2**31 - 1)
     precision: Precision = "auto"
@@ -115,6 +117,7 @@ class RunConfig:
     start_from: str | None = None
     keep_learned: bool = True
     unlabelled: list[str] = field(default_factory=list)
+    dictionary: str | None = None
     student: Literal["small", "large"] | None = None
     unit: Unit = "char"  # `load_config` chooses it where it is unset or auto
     window: int | None = within(None, 8)
@@ -277,7 +280,9 @@ def _anchored(settings: DictConfig, folder: Path) -> DictConfig:
             if value is not None or key.startswith("tasks."):
                 raise InputError(f"{key} is a group of settings, and cannot be {value!r}.")
             OmegaConf.update(settings, key, {})  # a heading with nothing under it
-        elif value is not None and re.fullmatch(r"unlabelled|tasks\.[^.]+\.(train|dev|keep_out|test(\.[^.]+)?)", key):
+        elif value is not None and re.fullmatch(
+            r"unlabelled|dictionary|tasks\.[^.]+\.(train|dev|keep_out|test(\.[^.]+)?)", key
+        ):
             files = OmegaConf.select(settings, key)
             if value == [] and not key.endswith(("keep_out", "unlabelled")):
                 raise InputError(f"{key} is an empty list. Name at least one file.")
@@ -317,10 +322,10 @@ def _checked(*layers: Any) -> RunConfig:
     if not config.tasks:
         raise InputError("No task is set. Add one, such as tasks.ner.kind=ner tasks.ner.train=FILE.")
     _check_ranges(config, "")
-    if (config.unlabelled or config.student) and not (config.start_from and config.keep_learned):
-        raise InputError(
-            "unlabelled and student need a model to label the text. Train one first, and set start_from to it."
-        )
+    if config.student and not (config.start_from and config.keep_learned):
+        raise InputError("A student needs a teacher. Train a model first, and set start_from to it.")
+    if config.dictionary and not config.unlabelled:
+        raise InputError("The dictionary labels the text of `unlabelled`, which is not set.")
     if config.student and config.gan.enabled and config.gan.layers:
         raise InputError("A student has no layers for a discriminator to copy. Set gan.layers=0 or gan.enabled=false.")
     if (config.train.fold or 0) > config.train.folds:

@@ -1,4 +1,4 @@
-"""Train one run under each of several DeepSpeed files and keep both players' weights. test_group.py launches it."""
+"""Train one run under each of several DeepSpeed files and keep both players' weights. test_ranks.py launches it."""
 
 import json
 import sys
@@ -31,6 +31,8 @@ def train(settings, variant, output, group):
     config, ds_config = load_config(settings, [f"output={output}", *overrides]), load_ds_config(Path(f"{name}.json"))
     if name == "zero3":  # or a tiny model is never really partitioned
         ds_config["zero_optimization"]["stage3_param_persistence_threshold"] = 0
+    if name == "zero2":  # or it is one bucket; the embeddings are larger than this, as BERT's are than the default
+        ds_config["zero_optimization"]["reduce_bucket_size"] = 4000
     trainer = Trainer(config, ds_config, load_tasks(config)[0], RunFolder(config), group)
     metrics = trainer.run(StopRequest(), lambda epochs: False)
     return {key: weight.cpu().clone() for key, weight in trainer.engine.weights().items()}, metrics

@@ -116,8 +116,8 @@ class Auditor:
         )
         head = self._discriminator.by_number[list(self._spec.heads).index(self._task)]
         encoder = self._discriminator.encoder or cast(TorchNetwork, self.network).generator.encoder
-        features = encoder(batch).float()
-        logits = head(features, head.streams(emissions, path), batch.tasks[0])
+        features = encoder(batch)[batch.tasks[0].rows].float()
+        logits = head(features, head.streams(emissions, path), batch.tasks[0].sentences)
         return -logits[:, 1].log_softmax(-1)[:, RIGHT].numpy(force=True)
 
     def _unknown_labels(self, sentences: Sequence[Sentence], example: Example, best: Ints) -> Iterator[Finding]:

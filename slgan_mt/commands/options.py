@@ -28,6 +28,7 @@ _READING = {
     "tag_names": Annotated[str | None, Option(help="The names of integer tags, from 0: O,B-PER,I-PER.")],
     "entity_labels": Annotated[str | None, Option(help="The only labels that are entities: nr,ns,nt.")],
     "underscores": Annotated[Underscores | None, Option(help="What the _ inside a word such as Hà_Nội is.")],
+    "documents": Annotated[bool | None, Option(help="Read each document that the file marks as one text.")],
 }
 
 

@@ -207,6 +207,7 @@ def _columns(block: Block, tags: TagSet) -> dict[str, Any]:
         "text_hash": text.hashes(),
         "wording_hash": wording_hashes(block.texts),
         "input_hash": block.input_hashes(by_tokens=tags.unit == "word"),
+        "twin_hash": block.twin_hashes() ^ bounds.hashes(),
         "spans_hash": block.spans.hashes(),
         # Counts of spans.
         "cutting": block.spans.sums(cutting),  # that cut a unit

@@ -1,4 +1,4 @@
-"""The examples that a run trains on: those of `build_examples`, in its order, but cut from tables when they are due."""
+"""The examples that a run trains on, cut from tables when they are due. A sentence that tasks share is one."""
 
 import os
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ import pyarrow as pa
 from slgan_mt.corpus.heads import Head
 from slgan_mt.corpus.sampling import draw_order
 from slgan_mt.corpus.sentences import Sentences, text_at
-from slgan_mt.encoding.examples import Encoded, Example, merge
+from slgan_mt.encoding.examples import Encoded, Example, Target, merge
 from slgan_mt.encoding.pieces import PieceTokenizer
 from slgan_mt.encoding.ragged import Ints, offsets_of, ranges
 from slgan_mt.encoding.units import code_points
@@ -20,10 +20,11 @@ _KEPT = 50_000  # a set this small stays in memory once it is cut, at about 2 kB
 
 class TrainingSet:
     def __init__(self, heads: Mapping[str, Head], tokenizer: PieceTokenizer) -> None:
-        self._tokenizer, self._sentences = tokenizer, [head.sentences for head in heads.values()]
+        self.tokenizer, self._sentences = tokenizer, [head.sentences for head in heads.values()]
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # most of the work is NumPy's, which threads can share
             tables = pool.map(lambda head: head.sentences.encoded(head.tags, tokenizer), heads.values())
-        self._members = merge([sentences.column("input_hash") for sentences in self._sentences])
+        key = "twin_hash" if tokenizer.canonical else "input_hash"  # a run begun under format 1 keeps its batches
+        self._members = merge([sentences.column(key) for sentences in self._sentences])
         self._blocks: list[list[Encoded]] = []  # by head
         self._kept: dict[int, Example] = {}
         self.tokens = np.zeros(len(self._members), dtype=np.int64)  # of each example
@@ -52,15 +53,19 @@ class TrainingSet:
 
     def _cut(self, indices: Ints) -> list[Example]:
         examples: dict[int, Example] = {}
+        # Where the tasks punctuate a sentence differently they take turns, so that every head learns each way.
+        present = self._members[indices] >= 0  # [examples, tasks]
+        readers = (present.cumsum(1) > (indices % present.sum(1))[:, None]).argmax(1)
+        targets: list[dict[int, Target]] = [{} for _ in indices]
         for task, (sentences, members) in enumerate(zip(self._sentences, self._members[indices].T, strict=True)):
             slots = np.flatnonzero(members >= 0)
             places = sentences.table.locate(sentences.rows[members[slots]])
             for slot, member, (block, row) in zip(slots.tolist(), members[slots].tolist(), places, strict=True):
                 encoded = self._blocks[task][block]
-                if slot not in examples:
-                    examples[slot] = encoded.example(row, text_at(sentences.table.blocks[block], row), self._tokenizer)
-                examples[slot].targets[task] = encoded.target(row, member)
-        return [examples[slot] for slot in range(len(examples))]
+                if readers[slot] == task:
+                    examples[slot] = encoded.example(row, text_at(sentences.table.blocks[block], row), self.tokenizer)
+                targets[slot][task] = encoded.target(row, member)
+        return [Example(examples[slot].units, examples[slot].pieces, own) for slot, own in enumerate(targets)]
 
 
 def words_of(sentences: Sentences) -> set[str]:

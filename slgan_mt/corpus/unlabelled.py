@@ -13,8 +13,8 @@ from slgan_mt.encoding.blocks import wording_hashes
 from slgan_mt.encoding.sentence_splitter import sentence_starts
 
 
-def text_checksum(files: Sequence[str]) -> str:
-    return " ".join(checksum(Source(Path(file), "ws")) for file in files)
+def text_checksum(files: str | Sequence[str]) -> str:
+    return " ".join(checksum(Source(Path(file), "ws")) for file in ([files] if isinstance(files, str) else files))
 
 
 def scored_wordings(sets: Iterable[Sentences]) -> set[int]:

@@ -78,6 +78,7 @@ class Source:
     tag_names: tuple[str, ...] | None = None  # of integer tags, from 0
     entity_labels: tuple[str, ...] | None = None  # the only labels that are entities
     underscores: Underscores | None = None  # inside a token, as in the Vietnamese `Hà_Nội`
+    documents: bool = False  # the sentences of each document that the file marks are one text
 
     @staticmethod
     def of(path: Paths, **options: Any) -> "Source":

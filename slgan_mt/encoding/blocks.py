@@ -14,6 +14,8 @@ from slgan_mt.encoding.ragged import Hashes, Ints, Ragged, offsets_of
 from slgan_mt.encoding.tags import Spans
 from slgan_mt.encoding.units import Units, split_units
 
+_NARROW_PUNCTUATION = str.maketrans("，。．（）：；？！", ",..():;?!")
+
 
 def wording_hashes(texts: Iterable[str]) -> Hashes:
     """Of the texts' letters and digits, since two files may space or punctuate one sentence differently."""
@@ -45,6 +47,10 @@ class Block(NamedTuple):
     def input_hashes(self, by_tokens: bool) -> Hashes:
         """Equal for sentences that give the encoder the same input."""
         return self.utf8().hashes() ^ self.tokens.hashes() if by_tokens else self.utf8().hashes()
+
+    def twin_hashes(self) -> Hashes:
+        """Equal for texts that differ at most in the width of their punctuation."""
+        return self._replace(texts=[text.translate(_NARROW_PUNCTUATION) for text in self.texts]).utf8().hashes()
 
     def split(self, unit: Unit, by_tokens: bool) -> Ragged:
         """The start and end of each sentence's units."""

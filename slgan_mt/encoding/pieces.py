@@ -107,6 +107,11 @@ class PieceTokenizer:
         return [tokens] if tokens <= self.window else [self.window] * (tokens // self.window)
 
     @cached_property
+    def mask_id(self) -> int:
+        """What hid a piece in pretraining."""
+        return next(filter(None, map(self.backend.token_to_id, ("[MASK]", "<mask>"))), self.unknown_id)
+
+    @cached_property
     def identity(self) -> str:
         """Equal for tokenizers that tokenize alike."""
         return sha256(

@@ -30,3 +30,9 @@ def calibration_error(probabilities: Floats, right: Bools) -> float:
     """The gap between mean probability and share right, over bins of equal width, each weighted by its spans."""
     bins = np.minimum(probabilities * BINS, BINS - 1).astype(np.int64)
     return float(np.abs(np.bincount(bins, probabilities - right)).sum() / len(right))
+
+
+def error_average_precision(probabilities: Floats, right: Bools) -> float:
+    """Of finding the wrong spans by going up from the least probable. Spans that tie are found together."""
+    every, wrong = np.sort(probabilities), np.sort(probabilities[~right])
+    return float((wrong.searchsorted(wrong, side="right") / every.searchsorted(wrong, side="right")).mean())

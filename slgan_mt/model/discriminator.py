@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from slgan_mt.config import GanConfig
-from slgan_mt.encoding.batch import TaskBatch
+from slgan_mt.encoding.batch import Sequences
 from slgan_mt.model.encoder import Encoder
 from slgan_mt.model.ops import attend
 
@@ -24,12 +24,12 @@ class DiscriminatorHead(nn.Module):
         aligned = [nn.Linear(3 * middle, middle), nn.ReLU()] if gan.fusion == "aligned" else []
         self.classifier = nn.Sequential(*aligned, nn.Linear(middle, 2))
 
-    def forward(self, features: Tensor, streams: Tensor, task: TaskBatch[Tensor]) -> Tensor:
-        """From features [tokens, width] and streams [units, streams, tags], logits [units, streams, 2]."""
+    def forward(self, features: Tensor, streams: Tensor, sentences: Sequences[Tensor]) -> Tensor:
+        """From features [units, width] and streams [units, streams, tags], logits [units, streams, 2]."""
         labels = self.labels(streams.to(features.dtype))  # Y: [units, streams, middle]
-        text = self.text(features.index_select(0, task.rows))[:, None].expand_as(labels)  # X, of the same shape
+        text = self.text(features)[:, None].expand_as(labels)  # X, of the same shape
         # Equation 3: softmax(Q·Kᵀ / √d)·V, with Q from X, and K and V from Y. Each stream is one attention head.
-        fused = attend(torch.stack([text, labels, labels], dim=1), task.sentences)
+        fused = attend(torch.stack([text, labels, labels], dim=1), sentences)
         if self.gan.fusion == "aligned":
             fused = torch.cat([fused, text, labels], dim=-1)
         return self.classifier(fused).float()

@@ -66,3 +66,7 @@ class Generator(nn.Module):
         self.encoder = encoder
         self.by_task = {name: TagHead(encoder, tags, dropout_rate, reference_crf) for name, tags in tasks.items()}
         self.heads = nn.ModuleList(self.by_task.values())  # by number, since a task's name need not be an identifier
+
+    def logits(self, features: Tensor) -> Tensor:
+        """[rows, width] to [rows, the tags of every head]."""
+        return torch.cat([head.logits(features) for head in self.by_task.values()], dim=1)

@@ -75,7 +75,8 @@ class Slgan(nn.Module):
         # Equation 5: the same values, but λ times the gradient of L_D_out reaches the generator.
         logits = generated.logits.detach().lerp(generated.logits, self.gan.lambda_)
         head = self.discriminator.by_number[index]
-        d_logits = head(d_features, head.streams(logits, second_path), task)  # [units, 2 streams, 2 classes]
+        streams = head.streams(logits, second_path)
+        d_logits = head(d_features.index_select(0, task.rows), streams, task.sentences)  # [units, 2 streams, 2 classes]
 
         # Equation 6: L_D_out is the cross-entropy on the generator's tags, and L_D_truth that on the second path.
         is_wrong = torch.stack([generated.path, second_path], dim=1) != gold[:, None]  # [units, 2 streams]

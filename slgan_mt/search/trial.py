@@ -35,8 +35,7 @@ def train_job(job: Job, report: Callable[[dict[str, Any]], None]) -> dict[str, A
         return {"scores": [epoch["dev_mean"] for epoch in epochs]}
 
     def on_epoch(epochs: list[dict[str, Any]]) -> bool:
-        if len(epochs) < job.run.train.epochs:  # after the last, a stop would save nothing
-            report(result(epochs))  # exits if the trial is stopped
+        report(result(epochs))  # exits if the trial is stopped
         return False
 
     free_last_run()

@@ -29,12 +29,15 @@ class Tagger:
     """Gives a text's sentences, words and entities, with offsets and scores. Any number of threads may call it."""
 
     def __init__(
-        self, spec: ModelSpec, weights: Weights, device: str | None = None, precision: str = "auto", check: bool = False
-    ) -> None:
+        self, spec: ModelSpec, weights: Weights, device: str | None = None, precision: str = "auto",
+        check: bool = False, network: Network | None = None,
+    ) -> None:  # fmt: skip
         """With `check`, a GPU's kernels are compared with plain torch first."""
         self.spec, self.weights, self._placement = spec, weights, (device, precision)
         self.network: Network
-        if spec.graph:
+        if network:
+            self.network = network
+        elif spec.graph:
             from slgan_mt.tagging.onnx_backend import OnnxNetwork
 
             self.network = OnnxNetwork(spec, weights, spec.graph)

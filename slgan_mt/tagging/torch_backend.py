@@ -79,9 +79,8 @@ class TorchNetwork(Network):
         return _KernelLattice(module.emissions(logits, self._place(mask_ids)), module.transitions(), sequences)
 
     @torch.inference_mode()
-    def _forward(self, batch: Batch[Ints]) -> Tensor:
-        features = self.generator.encoder(to_device(batch, self.device))
-        return torch.cat([head.logits(features) for head in self.generator.by_task.values()], dim=1)
+    def _forward(self, batch: Batch[Ints]) -> Any:
+        return self.generator.logits(self.generator.encoder(to_device(batch, self.device)))
 
     def _gather(self, parts: list[Any], rows: Ints) -> Any:
         logits = torch.cat(parts)[self._place(rows)]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from slgan_mt.config import GanConfig, RunConfig
+from slgan_mt.config import RunConfig
 from slgan_mt.corpus.heads import Head, by_level
 from slgan_mt.corpus.sentences import Sentences
 from slgan_mt.corpus.tasks import Task
@@ -25,7 +25,8 @@ from slgan_mt.storage.training_text import KnownWords, TrainingText
 from slgan_mt.training.teacher import Teacher
 from slgan_mt.training.warm_start import StartingModel
 
-_READING = ("column", "scheme", "join", "offsets", "tag_names", "entity_labels", "underscores")  # for `slgan evaluate`
+# The options that `slgan evaluate` reads files with.
+_READING = ("column", "scheme", "join", "offsets", "tag_names", "entity_labels", "underscores", "documents")
 _SAMPLE = 15_000  # sentences of each task, from which the splitting of text is learned
 
 
@@ -78,10 +79,6 @@ def assemble(config: RunConfig, tasks: dict[str, Task], canonical: bool = True) 
 
 def _model(config: RunConfig, source: Pretrained | StartingModel, heads: dict[str, Head]) -> Slgan:
     settings, gan = config.train, config.gan
-    if gan.enabled and gan.layers > source.depth and gan.layers != GanConfig.layers:  # the default fits any depth
-        raise InputError(
-            f"gan.layers={gan.layers} is out of range for {source.name}. The nearest valid value is {source.depth}."
-        )
     has_own_encoder = gan.enabled and gan.layers > 0
     d_encoder = source.encoder(settings.dropout, min(gan.layers, source.depth)) if has_own_encoder else None
     encoder = source.encoder(settings.dropout)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _BYTES_PER_WEIGHT = 36  # with its gradients, its master copy, AdamW's moments a
 _CPU_TOKENS = 4096  # a larger micro-batch is no faster
 _CPU_BYTES = 8e9
 _FEWEST_TOKENS = 256
+_EPOCH_SCALE, _MOST_EPOCHS = 150, 30
 
 
 class Share(NamedTuple):
@@ -38,24 +40,36 @@ class Batcher:
         self._examples, self._tag_sets, self._settings, self._group = examples, tag_sets, settings, group
         self._budget = budget  # tokens in a micro-batch
         self.per_epoch = math.ceil(len(examples) / settings.batch_size)
+        self.epochs = settings.epochs or default_epochs(self.per_epoch)
 
     def epoch(self, number: int) -> list[Ints]:
         order = self._examples.draw(self._settings.temperature, self._settings.seed, number)
         return np.split(order, range(self._settings.batch_size, len(order), self._settings.batch_size))
 
-    def share(self, batch: Ints, fixed_shapes: bool) -> Share:
-        own, tokens, labelled = self._divide(batch)
+    def share(self, batch: Ints, step: int, fixed_shapes: bool) -> Share:
+        own, tokens, labelled = self._divide(self._masked(self._examples.take(batch), step))
         packed = [pack(part, self._tag_sets, labelled, Shape.fitting(part) if fixed_shapes else None) for part in own]
         return Share(packed, tokens, labelled)
 
     def of_one_shape(self, batch: Ints) -> list[Batch[Ints]]:
         """Two unlike micro-batches that one CUDA graph serves: this rank's first, and the same less a sentence."""
-        (first, *_), _, labelled = self._divide(batch)
+        (first, *_), _, labelled = self._divide(self._examples.take(batch))
         return [pack(part, self._tag_sets, labelled, Shape.fitting(first)) for part in (first, first[1:])]
 
-    def _divide(self, batch: Ints) -> tuple[list[list[Example]], int, list[int]]:
+    def _masked(self, batch: list[Example], step: int) -> list[Example]:
+        """With some pieces hidden, and the same ones however many ranks there are."""
+        if not (rate := self._settings.masking):
+            return batch
+        random, masked = np.random.default_rng([self._settings.seed, step, 1]), []
+        for example in batch:
+            ids, rows = example.pieces.ids.copy(), example.pieces.rows
+            ids[rows[random.random(len(rows)) < rate]] = self._examples.tokenizer.mask_id
+            masked.append(replace(example, pieces=example.pieces._replace(ids=ids)))
+        return masked
+
+    def _divide(self, batch: list[Example]) -> tuple[list[list[Example]], int, list[int]]:
         group, tag_sets = self._group, self._tag_sets
-        examples = [part for each in self._examples.take(batch) for part in cut_to_fit(each, tag_sets, self._budget)]
+        examples = [part for each in batch for part in cut_to_fit(each, tag_sets, self._budget)]
         tokens, labelled = count_tokens(examples), count_labelled(examples, len(tag_sets))
         for micro_batches in count(
             max(self._settings.accumulation, math.ceil(tokens / self._budget / group.world_size))
@@ -64,6 +78,11 @@ class Batcher:
             if all(len(share) == 1 or count_tokens(share) <= self._budget for share in shares):
                 break
         return shares[group.rank :: group.world_size], tokens, labelled
+
+
+def default_epochs(per_epoch: int) -> int:
+    """The steps grow as the square root of the corpus, so a small one trains long enough and a large one ends."""
+    return min(_MOST_EPOCHS, max(1, round(_EPOCH_SCALE / math.sqrt(per_epoch))))
 
 
 def default_token_budget(model: Slgan, device: torch.device) -> int:

@@ -23,24 +23,27 @@ def saved_name(name: str) -> str:
     return name.replace("discriminator.encoder.", "judge_encoder.").replace("discriminator.heads.", "judges.")
 
 
-def save_discriminator(path: Path, gan: GanConfig, slgan_weights: Weights) -> None:
-    weights = {saved_name(name): each for name, each in slgan_weights.items() if name.startswith("discriminator.")}
-    save_file(weights, path, {"format_version": FORMAT_VERSION, "gan": json.dumps(asdict(gan))})
+def save_discriminator(path: Path, gan: GanConfig, saved: Weights) -> None:
+    save_file(saved, path, {"format_version": FORMAT_VERSION, "gan": json.dumps(asdict(gan))})
     shutil.copymode(path.with_name("config.yaml"), path)  # safetensors lets only the owner read
 
 
 def load_discriminator(path: Path, spec: ModelSpec, device: torch.device) -> Discriminator:
-    """It adds no noise to its streams."""
     try:
         with safe_open(path, "pt") as file:
             facts = file.metadata() or {}
         if (version := facts.get("format_version")) != FORMAT_VERSION:
             raise ValueError(f"its format version is {version}, and this slgan-mt reads version {FORMAT_VERSION}")
-        gan, saved = replace(GanConfig(**json.loads(facts["gan"])), alpha=0), load_file(path)
-        backbone = described_encoder(spec.encoder, layers=gan.layers or None)
-        module = Discriminator(backbone if gan.layers else None, backbone.width, map(len, spec.heads.values()), gan)
-        weights = {name: saved[saved_name(f"discriminator.{name}")] for name in module.state_dict()}
-        module.load_state_dict(weights, assign=True)
+        return built_discriminator(spec, GanConfig(**json.loads(facts["gan"])), load_file(path)).to(device)
     except (KeyError, OSError, RuntimeError, SafetensorError, ValueError) as error:
         raise InputError(f"Cannot load the discriminator {path}: {str(error)[:300]}") from None
-    return module.to(device).eval()
+
+
+def built_discriminator(spec: ModelSpec, gan: GanConfig, saved: Weights) -> Discriminator:
+    """From weights under their saved names. It adds no noise to its streams."""
+    backbone, tag_counts = described_encoder(spec.encoder, layers=gan.layers or None), map(len, spec.heads.values())
+    module = Discriminator(backbone if gan.layers else None, backbone.width, tag_counts, replace(gan, alpha=0))
+    module.load_state_dict(
+        {name: saved[saved_name(f"discriminator.{name}")] for name in module.state_dict()}, assign=True
+    )
+    return module.eval()

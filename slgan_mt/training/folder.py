@@ -24,6 +24,7 @@ from slgan_mt.storage.model_folder import RUN_MARK
 from slgan_mt.training.checkpoints import Checkpoint, Checkpoints
 
 DISCRIMINATOR = "discriminator.safetensors"
+_TEXT_FILES = ("unlabelled", "dictionary")
 _RESERVE = ".reserve"
 _MODEL_FORMAT = "model_format"  # a key beside the checksums of the inputs
 # How a run is carried out, and not what it learns.
@@ -43,6 +44,7 @@ class RunFolder:
         self.path, self.config = Path(config.output), config
         self.model, self.tensorboard = self.path / "model", self.path / "tensorboard"
         self.discriminator = self.path / DISCRIMINATOR
+        self.first_stage = self.path / ".first-stage"  # of self-training: a run of its own, kept until this one ends
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self._settings, self._metrics = self.path / "config.yaml", self.path / "metrics.json"
         self._inputs = self.path / RUN_MARK
@@ -91,11 +93,19 @@ class RunFolder:
         if changed := [key for key, contents in self._checksums.items() if contents != before[key]]:
             raise InputError(f"{self._files()[changed[0]]} changed while the run was starting. Run this again.")
 
+    def check_inputs(self) -> None:
+        """Raises if a file cannot be read."""
+        _ = self._checksums
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the run goes on from a checkpoint."""
+        return bool(self.checkpoints.newest_first()) and (not self.config.overwrite or self._is_requeued())
+
     @cached_property
     def begun_by_0_3(self) -> bool:
         """Whether this goes on with an unfinished run whose model has format 1."""
-        goes_on = self.checkpoints.newest_first() and (not self.config.overwrite or self._is_requeued())
-        return bool(goes_on) and _MODEL_FORMAT not in json.loads(self._inputs.read_bytes())
+        return self.goes_on and _MODEL_FORMAT not in json.loads(self._inputs.read_bytes())
 
     def begin(self, launch: dict[str, Any]) -> Checkpoint | None:
         """Take the folder for this process, and clear it unless there is a checkpoint to go on from."""
@@ -135,6 +145,16 @@ class RunFolder:
             flush(self.model, *self.path.glob(DISCRIMINATOR))
             for path in self.checkpoints.path.iterdir():
                 remove(path)
+            remove(self.first_stage)
+
+    def first_stage_scores(self) -> dict[str, Any]:
+        """What self-training began with, for the run's metrics."""
+        path = self.first_stage / self._metrics.name
+        return (
+            {"first_stage_dev": json.loads(path.read_bytes())["dev"]}
+            if self.config.unlabelled and path.exists()
+            else {}
+        )
 
     def release(self) -> None:
         if self._begun:
@@ -207,13 +227,13 @@ class RunFolder:
         """The data files by setting. They are compared by content, so a run can move with its data."""
         settings = flat_settings(asdict(self.config)["tasks"], "tasks.")
         files = {key: path for key, path in settings if path and key.split(".")[2] in ("train", "dev", "test")}
-        return files | ({"unlabelled": self.config.unlabelled} if self.config.unlabelled else {})
+        return files | {key: path for key in _TEXT_FILES if (path := getattr(self.config, key))}
 
     @cached_property
     def _checksums(self) -> dict[str, str]:
         tasks, unit = self.config.tasks, self.config.unit
         return {
-            key: text_checksum(path) if key == "unlabelled" else checksum(tasks[key.split(".")[1]].source(path, unit))
+            key: text_checksum(path) if key in _TEXT_FILES else checksum(tasks[key.split(".")[1]].source(path, unit))
             for key, path in self._files().items()
         }
 
@@ -242,7 +262,7 @@ def saved_settings(config: RunConfig, folder: Path | None = None) -> dict[str, A
             }
             for name in config.tasks
         }
-        return {key: value for key, value in saved.items() if key not in ("output", "start_from", "unlabelled")}
+        return {key: value for key, value in saved.items() if key not in ("output", "start_from", *_TEXT_FILES)}
     return {}
 
 

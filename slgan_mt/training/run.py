@@ -3,19 +3,20 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from slgan_mt import report
-from slgan_mt.config import RunConfig
+from slgan_mt.config import RunConfig, without_tests
 from slgan_mt.corpus.checks import piece_warnings
 from slgan_mt.corpus.tasks import load_tasks, splits_of
 from slgan_mt.errors import InputError
 from slgan_mt.training.distributed.supervision import StopRequest
 from slgan_mt.training.folder import RunFolder
-from slgan_mt.training.process import starting_up
+from slgan_mt.training.process import free_last_run, starting_up
 from slgan_mt.training.released_runs import restore_labels
 
-# Called on every rank after each epoch, with the `epochs` of the metrics so far. True ends the run as an early stop.
+# Called on every rank after each epoch but the last, with the `epochs` of the metrics so far. True ends the run early.
 OnEpoch = Callable[[list[dict[str, Any]]], bool]
 
 
@@ -25,6 +26,8 @@ def train(config: RunConfig, ds_config: dict[str, Any], on_epoch: OnEpoch = lamb
     folder = RunFolder(config)
     metrics = folder.finished()
     if metrics is None:
+        if config.unlabelled and not (config.start_from and config.keep_learned):
+            config = _after_first_stage(config, ds_config, folder, speaks)
         metrics = _train(config, ds_config, folder, speaks, on_epoch)
     elif speaks:
         report.say(f"The run in {folder.path} has finished. Set overwrite=true to train it afresh.")
@@ -34,6 +37,18 @@ def train(config: RunConfig, ds_config: dict[str, Any], on_epoch: OnEpoch = lamb
         report.run_table(metrics)
         report.say(f"Model: {folder.model}\nCurves: tensorboard --logdir {folder.tensorboard}")
     return metrics
+
+
+def _after_first_stage(config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, speaks: bool) -> RunConfig:
+    """Self-training starts from a model of the labelled files alone, which labels the text."""
+    folder.check_inputs()
+    first = RunFolder(replace(without_tests(config), output=str(folder.first_stage), unlabelled=[], dictionary=None))
+    if not (folder.goes_on or first.finished()):
+        if speaks:
+            report.say("First, training on the labelled files alone")
+        _train(first.config, ds_config, first, speaks, lambda epochs: False)
+        free_last_run()
+    return replace(config, start_from=str(first.model), keep_learned=True)
 
 
 def _train(

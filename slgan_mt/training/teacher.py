@@ -89,24 +89,23 @@ class Teacher:
     def _unlabelled(self) -> Sentences:
         files, sets = self._config.unlabelled, [each for task in self._tasks.values() for each in task.scored]
         read = partial(read_unlabelled, files, whole_lines=any(task.context for task in self._tasks.values()))
-        if not (
-            predicted := self._predicted(
-                sets, [text_checksum(files), read.keywords], lambda: read(scored=scored_wordings(sets))
-            )
-        ):
+        dictionary = self._config.dictionary
+        inputs = [text_checksum(files), read.keywords, text_checksum(dictionary or ())]
+        if not (predicted := self._predicted(sets, inputs, lambda: read(scored=scored_wordings(sets)), dictionary)):
             raise InputError(f"{', '.join(files)} holds no text, other than sentences of the dev and test sets.")
         return predicted
 
     def _predicted(
-        self, origins: Sequence[Sentences], inputs: list[Any], read: Callable[[], Iterable[Sentence]]
-    ) -> Sentences:
+        self, origins: Sequence[Sentences], inputs: list[Any], read: Callable[[], Iterable[Sentence]],
+        dictionary: str | None = None,
+    ) -> Sentences:  # fmt: skip
         confidence = self._config.train.confidence
 
         def derive() -> Iterator[Sentence]:
             total = sum(1 for _ in read())
             with report.ProgressBar(total, 0, os.environ.get("RANK", "0") == "0", "sentence") as bar:
-                for sentence in predictions(self._tagger, read(), confidence):
-                    bar.advance(f"labelling with {self._model.name}")
+                for sentence in predictions(self._tagger.using(dictionary=dictionary or ()), read(), confidence):
+                    bar.advance("labelling")
                     yield sentence
 
         return store_derived(origins, [self._identity, confidence, inputs], TagSet("ner", self._spec.unit, ()), derive)

@@ -13,6 +13,7 @@ from slgan_mt.data.sentence import Sentence, Span
 from slgan_mt.evaluation.evaluator import Evaluator, Outcome
 from slgan_mt.model.slgan import MEASURES
 from slgan_mt.report import SCORE_NAMES
+from slgan_mt.training.error_detection import SCORERS
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.meter import Measurements
 
@@ -56,7 +57,7 @@ class TensorBoardLogger:
     def dev(self, evaluation: Evaluator, outcome: Outcome, mean: float, step: int) -> None:
         scalars, texts = {"dev_f1/mean": mean}, {}
         for name, scores in outcome.scores.items():
-            shown = scores.keys() & SCORE_NAMES.keys()
+            shown = scores.keys() & {*SCORE_NAMES, *SCORERS}
             scalars |= {f"dev_{key}/{name}": scores[key] for key in shown}
             pairs = zip(evaluation.test_sets[name].sentences, outcome.tagged[name].spans, strict=True)
             errors = islice((pair for pair in pairs if set(pair[0].known) != set(pair[1])), ERRORS_SHOWN)

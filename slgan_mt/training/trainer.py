@@ -16,7 +16,7 @@ from slgan_mt.corpus.sentences import Sentences
 from slgan_mt.corpus.tasks import Task
 from slgan_mt.encoding.ragged import Ints
 from slgan_mt.errors import InputError
-from slgan_mt.evaluation.evaluator import Evaluator, TestSet
+from slgan_mt.evaluation.evaluator import Evaluator, Outcome, TestSet
 from slgan_mt.model.hardware import device_name, precision_name, runs_kernels
 from slgan_mt.storage.card import model_card
 from slgan_mt.storage.model_folder import save_model
@@ -25,12 +25,13 @@ from slgan_mt.tagging.tagger import Tagger
 from slgan_mt.training import resuming
 from slgan_mt.training.assembly import assemble
 from slgan_mt.training.batching import Batcher, default_token_budget
-from slgan_mt.training.discriminator_file import save_discriminator
+from slgan_mt.training.discriminator_file import built_discriminator, save_discriminator, saved_name
 from slgan_mt.training.distributed.engine import Engine
 from slgan_mt.training.distributed.optimizer import lr_factor
 from slgan_mt.training.distributed.preflight import agree_on_dtype, agree_on_kernels
 from slgan_mt.training.distributed.process_group import ProcessGroup
 from slgan_mt.training.distributed.supervision import StopRequest
+from slgan_mt.training.error_detection import SCORERS, DiscriminatingNetwork, add_error_scores
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.meter import Meter
 from slgan_mt.training.progress import SKIPS_IN_A_ROW, Progress
@@ -61,11 +62,12 @@ class Trainer:
             self.engine.graphs.warm_up(self.batcher.of_one_shape(largest))
         self._agree(due=False)
         self.dev = self._evaluator({name: (name, task.dev) for name, task in tasks.items()})
-        self.total_steps = self.batcher.per_epoch * config.train.epochs
+        self.total_steps = self.batcher.per_epoch * self.batcher.epochs
+        self._gan = replace(config.gan, layers=min(config.gan.layers, model.generator.encoder.depth))
         self.progress, self._meter = Progress(), Meter(group)
         self._best_weights: Weights = {}
         self._launch = {
-            "encoder": config.start_from or config.encoder,
+            "encoder": folder.config.start_from or config.encoder,
             "unit": config.unit,
             "device": device_name(group.device),
             "precision": precision_name(dtype),
@@ -93,20 +95,25 @@ class Trainer:
             report.launch(self._launch, progress.step)
         bar = report.ProgressBar(self.total_steps, progress.step, group.first)
         with bar as self._bar, closing(self._logger) if self._logger else nullcontext():
-            while len(progress.epochs) < min(self.settings.epochs, progress.best_epoch + self.settings.patience):
+            while not self._has_ended():
                 self._end_epoch(self._train_epoch())
-                if on_epoch(progress.epochs):
+                if not self._has_ended() and on_epoch(progress.epochs):
                     break
         return self._finish()
 
     def step(self, batch: Ints) -> None:
         """One update on a global batch, of which this rank takes its share."""
-        share, step = self.batcher.share(batch, self.engine.graphs is not None), self.progress.step
+        step = self.progress.step
+        share = self.batcher.share(batch, step, self.engine.graphs is not None)
         self.group.seed(self.settings.seed, step)
         factor = lr_factor(step, self.total_steps, self.settings.warmup)
         measures = self.engine.step(share.micro_batches, step, factor)
         self._meter.add(measures, self.engine.optimizer.squared_norms, share.tokens, share.labelled)
         self.progress.step += 1
+
+    def _has_ended(self) -> bool:
+        done, patience = len(self.progress.epochs), self.settings.patience or math.inf
+        return done >= self.batcher.epochs or done - self.progress.best_epoch >= patience
 
     def _train_epoch(self) -> dict[str, float]:
         settings, progress, began, epoch = self.settings, self.progress, time.perf_counter(), len(self.progress.epochs)
@@ -118,7 +125,7 @@ class Trainer:
         self._meter.restart()
         for batch in remaining:
             self.step(batch)
-            self._bar.advance(f"epoch {epoch + 1}/{settings.epochs}")
+            self._bar.advance(f"epoch {epoch + 1}/{self.batcher.epochs}")
             last, signal = batch is remaining[-1], 0
             due: int = progress.step % (settings.checkpoint_steps or math.inf) == 0
             if last or progress.step % agree_every == 0:
@@ -161,7 +168,7 @@ class Trainer:
 
     def _end_epoch(self, timing: dict[str, float]) -> None:
         progress, weights = self.progress, self.engine.weights("generator.")
-        outcome = self.dev.run(self._tagger(weights), self._spread)
+        outcome = self._score_dev(weights)
         mean = fmean(scores["f1"] for scores in outcome.scores.values())
         # A model that has yet to score is not stopped early.
         improved = all(mean > past["dev_mean"] or past["dev_mean"] == 0 for past in progress.epochs)
@@ -174,6 +181,20 @@ class Trainer:
         if self._logger:
             self._logger.dev(self.dev, outcome, mean, progress.step)
 
+    def _score_dev(self, weights: Weights) -> Outcome:
+        if not self._gan.enabled:
+            return self.dev.run(self._tagger(weights), self._spread)
+        discriminator = built_discriminator(self.spec, self._gan, self._discriminator_weights())
+        placement = str(self.group.device), precision_name(self.engine.dtype)
+        network = DiscriminatingNetwork(self.spec, weights, discriminator, *placement)
+        outcome = self.dev.run(Tagger(self.spec, weights, network=network), self._spread, list(SCORERS.values()))
+        add_error_scores(self.dev, outcome)
+        return outcome
+
+    def _discriminator_weights(self) -> Weights:
+        weights = self.engine.weights("discriminator.")
+        return {saved_name(f"discriminator.{name}"): weight for name, weight in weights.items()}
+
     def _finish(self) -> dict[str, Any]:
         progress, spec, tagger = self.progress, self.spec, self._tagger(self._best_weights)
         if progress.skipped == progress.step:
@@ -182,11 +203,11 @@ class Trainer:
         tests = {key: (name, each) for name, task in self.tasks.items() for key, each in task.tests.items()}
         test = self._evaluator(tests).run(tagger, self._spread).scores
         metrics = {"dev": progress.best_dev, "test": test, "best_epoch": progress.best_epoch, "epochs": progress.epochs}
-        metrics["skipped_steps"] = progress.skipped
+        metrics |= {"skipped_steps": progress.skipped} | self.folder.first_stage_scores()
         if self.group.device.type == "cuda":
             metrics["peak_gpu_bytes"] = torch.cuda.max_memory_reserved()
         sizes = {name: len(task.train) for name, task in self.tasks.items()}
-        spec.card = model_card(dict(flat_settings(asdict(self.config))), spec, metrics, sizes)
+        spec.card = model_card(dict(flat_settings(asdict(self.folder.config))), spec, metrics, sizes)
         try:
             self.group.on_first(lambda: self.folder.reserve(0))
             self._save_best()
@@ -235,13 +256,10 @@ class Trainer:
     def _save_discriminator(self) -> None:
         def save() -> None:
             with self.folder.writing():
-                save_discriminator(self.folder.discriminator, replace(self.config.gan, layers=depth), weights)
+                save_discriminator(self.folder.discriminator, self._gan, weights)
 
         if self.config.gan.path_noise:  # one that never saw a wrong path calls every label right
-            weights, depth = (
-                self.engine.weights(),
-                min(self.config.gan.layers, self.engine.model.generator.encoder.depth),
-            )
+            weights = self._discriminator_weights()
             self.group.on_first(save)
 
     def _checkpoint(self) -> None:

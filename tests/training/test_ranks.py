@@ -57,6 +57,7 @@ def many_ranks(settings, request):
     return settings.parent
 
 
+@pytest.mark.gpu
 def test_one_rank_equals_plain_pytorch(settings, one_rank, device):
     config = load_config(settings)
     model, spec, examples, _ = assemble(config, load_tasks(config)[0])
@@ -91,6 +92,7 @@ def test_many_ranks_equal_one(many_ranks, one_rank, variant):
     assert json.loads((many_ranks / variant / "metrics.json").read_bytes())["dev"] == metrics["dev"]
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("variant", ["zero1", "zero2_offload", "zero3", "zero2_accumulated"])
 def test_every_stage_works_on_one_rank(settings, one_rank, variant):
     assert_close(

@@ -11,6 +11,7 @@ from operator import itemgetter
 
 from slgan_mt.data.readers.checksums import checksum
 from slgan_mt.data.readers.corpus import Corpus, Layout
+from slgan_mt.data.readers.documents import Placed, join_documents
 from slgan_mt.data.readers.parse import Parser
 from slgan_mt.data.readers.paths import expand
 from slgan_mt.data.sentence import Sentence, Source
@@ -31,9 +32,10 @@ class Reader:
     def __iter__(self) -> Iterator[tuple[Sentence, str, int]]:
         self.notes, self.layouts = [], {}
         for path in expand(self.source.path):
-            parser, file = Parser(replace(self.source, path=path)), str(path)
-            for sentence, line in parser:
-                self._lines = parser.token_lines or (line,)
+            source, file = replace(self.source, path=path), str(path)
+            parser = Parser(source)
+            placed = _with_token_lines(parser)
+            for sentence, line, self._lines in join_documents(placed, source) if source.documents else placed:
                 yield sentence, file, line
             self.notes += parser.notes
             self.layouts[file] = parser.layout
@@ -42,6 +44,10 @@ class Reader:
         """The line that holds this character of the sentence last yielded."""
         token = bisect_right(latest.tokens, offset, key=itemgetter(1))
         return self._lines[min(token, len(self._lines) - 1)]
+
+
+def _with_token_lines(parser: Parser) -> Iterator[Placed]:
+    return ((sentence, line, parser.token_lines or (line,)) for sentence, line in parser)
 
 
 def read(source: Source) -> Corpus:

@@ -1,5 +1,6 @@
 """Every use of a private part of DeepSpeed. tests/training/test_deepspeed_internals.py fails if one changes."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import deepspeed
@@ -39,6 +40,22 @@ class ZeroState:
             self._zero.fp16_partitioned_groups_flat[0].copy_(self.master)
         if loss_scaler.keys() == self.loss_scaler().keys():  # only fp16 scales its loss
             vars(self._zero.loss_scaler).update(loss_scaler)
+
+
+def reduce_beside_backward(zero: Any) -> None:
+    """On a GPU, ZeRO-2 reduces gradients on a stream of their own. A CPU has no streams, so it gets a thread."""
+    thread, pending = ThreadPoolExecutor(1), list[Future[None]]()
+    process, finish = zero.process_gradients, zero.independent_gradient_partition_epilogue
+
+    def process_later(*arguments: Any) -> None:
+        pending.append(thread.submit(torch.no_grad()(process), *arguments))
+
+    def wait_and_finish() -> None:
+        while pending:
+            pending.pop(0).result()
+        finish()
+
+    zero.process_gradients, zero.independent_gradient_partition_epilogue = process_later, wait_and_finish
 
 
 def partition_size(parameter: Any) -> int:

@@ -21,7 +21,12 @@ from slgan_mt.model.generator import TagHead
 from slgan_mt.model.slgan import Slgan
 from slgan_mt.storage.spec import Weights
 from slgan_mt.training.distributed.cuda_graphs import CudaGraphStep, replayable
-from slgan_mt.training.distributed.deepspeed_internals import ZeroState, forgo_compiled_ops, partition_size
+from slgan_mt.training.distributed.deepspeed_internals import (
+    ZeroState,
+    forgo_compiled_ops,
+    partition_size,
+    reduce_beside_backward,
+)
 from slgan_mt.training.distributed.flat import FlatModel, aligned_size
 from slgan_mt.training.distributed.optimizer import ShardAdamW, divide_model
 from slgan_mt.training.distributed.process_group import ProcessGroup
@@ -38,9 +43,11 @@ class Engine:
         members = [parameter for part in parts for parameter in part.parameters]
         names = {parameter: name for name, parameter in model.named_parameters()}
         self.shapes = {names[member]: member.shape for member in members}
-        self._flat = FlatModel(model, members) if stage < 3 else None
+        # Several ranks of stage 2 need each gradient as it comes, to reduce it and let it go during the backward pass.
+        self._flat = FlatModel(model, members) if stage == 1 or (stage, group.world_size) == (2, 1) else None
+        self._stage = stage
         self.optimizer = ShardAdamW([self._flat.weights] if self._flat else members, parts, settings.clip, group)
-        if self._flat is None:  # these read their children's parameters without calling them
+        if stage == 3:  # these read their children's parameters without calling them
             set_z3_leaf_modules(model, [Layer, TagHead])
 
         logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
@@ -48,7 +55,7 @@ class Engine:
         forgo_compiled_ops()
         try:
             self._engine, self._zero, *_ = deepspeed.initialize(
-                model=self._flat or model, optimizer=self.optimizer, config=_completed(ds_config, self.dtype)
+                model=self._flat or model, optimizer=self.optimizer, config=_completed(ds_config, self.dtype, group)
             )
         except (AssertionError, ValueError) as error:
             raise InputError(
@@ -59,9 +66,11 @@ class Engine:
         self._master = self.state.master
         if self._flat:
             self._flat.bind(graphs=replayable(model, settings, self.device))
-        size = aligned_size if self._flat else partition_size
+        elif stage == 2 and self.device.type == "cpu":
+            reduce_beside_backward(self._zero)
+        size = aligned_size if self._flat else partition_size if stage == 3 else Tensor.numel
         self._sizes = list(map(size, members))
-        skipped = group.rank * len(self._master) if self._flat else 0
+        skipped = group.rank * len(self._master) if stage < 3 else 0
         self.optimizer.place([sum(map(size, part.parameters)) for part in parts], skipped, self._master.device)
 
     @property
@@ -82,7 +91,7 @@ class Engine:
             self._engine.set_gradient_accumulation_boundary(batch is micro_batches[-1])
             loss, measures = self._engine(hardware.to_device(batch, self.device))
             total = total + measures.detach()
-            self._engine.backward(loss * self.group.world_size)
+            self._engine.backward(loss * self.group.world_size if self._stage == 3 else loss)
             self._engine.step()
         return total
 
@@ -118,13 +127,15 @@ class Engine:
 
     def _blocks(self, stacked: Tensor) -> Sequence[Tensor]:
         """Where each parameter lies, with its padding, in all ranks' shards [ranks, shard]."""
-        if self._flat:
+        if self._stage < 3:
             return stacked.flatten()[: sum(self._sizes)].split(self._sizes)
         return stacked.split(self._sizes, dim=1)
 
 
-def _completed(ds_config: dict[str, Any], dtype: torch.dtype) -> dict[str, Any]:
+def _completed(ds_config: dict[str, Any], dtype: torch.dtype, group: ProcessGroup) -> dict[str, Any]:
     zero = dict(ds_config["zero_optimization"])
+    if group.world_size == 1:  # there is nothing to overlap, and DeepSpeed would wait for the device at every step
+        zero |= {"overlap_comm": False} | ({"contiguous_gradients": False} if "offload_optimizer" not in zero else {})
     if zero["stage"] == 3:
         zero["sub_group_size"] = 2**62  # the optimizer takes the whole shard at once
     elif "offload_optimizer" not in zero:

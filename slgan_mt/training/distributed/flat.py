@@ -1,4 +1,4 @@
-"""The model as ZeRO stages 1 and 2 see it: a single parameter.
+"""The model as ZeRO stage 1 sees it, and stage 2 on one rank: a single parameter.
 
 ZeRO runs Python and several copies for each parameter, and a GPU step is too short to hide them. With the
 weights as views of one tensor it has one gradient to reduce, and forward and backward together fit in a CUDA graph.
