@@ -17,6 +17,7 @@ from transformers import AutoConfig
 
 from benchmarks.cases import CASES, QUICK_CASES, Case, write_case
 from benchmarks.micro import crf_seconds, matrix_rate
+from benchmarks.stock_slgan import D_LAYERS
 from benchmarks.workload import Workload
 from slgan_mt.encoding.examples import count_tokens
 from slgan_mt.model.hardware import has_bf16
@@ -24,6 +25,7 @@ from slgan_mt.model.hardware import has_bf16
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ROOT = Path(__file__).resolve().parents[1]
 Result = dict[str, Any]
+_D_LAYERS = {"slgan-3": 3, "slgan-12": 12, "B": D_LAYERS}  # of a discriminator's own encoder
 
 
 def main(
@@ -73,9 +75,10 @@ def _race(
     contender: str, cases: list[Case], paths: dict[str, Path], flair: Path | None, whole: bool
 ) -> dict[tuple[str, str], Result]:
     settings, epochs = paths[cases[0].name], cases[0].epochs[contender]
-    if contender == "slgan":
+    if contender.startswith("slgan"):
         command = ["deepspeed", "--num_accelerators=1", "slgan_mt/train.py", "--ds_config", "ds_configs/zero2.json"]
-        command += ["--config", settings, f"train.epochs={epochs}", f"output={settings.with_name('slgan')}"]
+        command += ["--config", settings, f"train.epochs={epochs}", f"output={settings.with_name(contender)}"]
+        command += [f"gan.layers={_D_LAYERS.get(contender, 0)}"]
     elif contender == "C":
         encoder = _write_in_order(settings, epochs - 1)
         command = [
@@ -106,7 +109,8 @@ def _race(
 
     results = {}
     for case in cases:
-        report = paths[case.name].parent / ("slgan/metrics.json" if contender == "slgan" else f"{contender}.json")
+        is_ours = contender.startswith("slgan")
+        report = paths[case.name].parent / (f"{contender}/metrics.json" if is_ours else f"{contender}.json")
         if report.exists():
             metrics = json.loads(report.read_bytes())
             rates = [epoch["sentences"] / epoch["seconds"] for epoch in metrics["epochs"]]
@@ -144,7 +148,7 @@ def _print_table(
         for contender in case.epochs:
             if result := results.get((case.name, contender)):
                 rate, wall = result["rate"], result["wall"]
-                layers = sizes.num_hidden_layers + workload.config.gan.layers * (contender in ("slgan", "B"))
+                layers = sizes.num_hidden_layers + _D_LAYERS.get(contender, 0)
                 cells = [
                     case.name,
                     "+".join(map(str, workload.tag_counts)),
@@ -159,7 +163,7 @@ def _print_table(
 
 
 def _print_crf(workload: Workload) -> None:
-    lengths = [len(example.units.texts) for example in workload.epoch(0)[:64]]
+    lengths = [len(example.units.starts) for example in workload.epoch(0)[:64]]
     print("\n| CRF tags | Ours, ms | pytorch-crf, ms | Ours is |\n|--:|--:|--:|--:|")
     for tags in (4, 13, 60, 176):
         ours, theirs = crf_seconds(lengths, tags, DEVICE)

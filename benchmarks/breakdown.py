@@ -26,7 +26,7 @@ def main(
     with TemporaryDirectory() as scratch:
         config = load_config(write_case(case, corpora, encoder, Path(scratch)))
         trainer = Trainer(config, load_ds_config(None), load_tasks(config)[0], RunFolder(config), group)
-    batches = trainer.batcher.epoch(0)[: 24 if on_gpu else 2]
+    batches = trainer.batcher.epoch(0)[: 24 if on_gpu else 4]
 
     def run(label: str) -> None:
         began = time.perf_counter()

@@ -46,12 +46,10 @@ CASES = {
         Case("two_minutes", 64, 125, _every(100)),
     ],
     "cpu": [
-        Case("resume", 32, 5, _every(2, "A", "A-grouped", "B", "C")),
-        *(Case(corpus, size, 64 // size, _every(2, "A")) for corpus in ("resume", "mix") for size in (16, 64)),
+        Case("resume", 32, 5, _every(2, "A", "A-grouped", "slgan-3", "slgan-12", "B", "C")),
+        Case("mix", 16, 8, _every(2, "A")),
         Case("pd199801", 16, 1, _every(2, "A")),
-        Case("one_task", 32, 3, _every(2)),
-        Case("three_tasks", 32, 3, _every(2)),
-        Case("two_minutes", 32, 6, _every(3)),
+        Case("whole_weibo", 16, 85, _every(1, "A-grouped")),
     ],
 }
 # Those of gpu.sh, which are run only when named.
@@ -100,6 +98,8 @@ def _typical_sample(rows: list[Row], size: int, case: Case) -> list[Row]:
 def _corpus(name: str, corpora: Path) -> list[Row]:
     if name == "resume":
         return [{"ner": each} for each in _tagged(Source(corpora / "resume/train.char.bmes", "ner"))]
+    if name == "whole_weibo":
+        return [{"ner": each} for each in _tagged(Source(corpora / "weibo/weiboNER_2nd_conll.train", "ner"))]
     if name == "quick_sample":
         return joined_sample()
     if name == "pd199801":

@@ -11,6 +11,8 @@ from benchmarks.workload import IGNORED, Padded
 from slgan_mt.config import GanConfig
 from slgan_mt.model.generator import HEAD_WIDTH
 
+D_LAYERS = 3  # of the discriminator's own encoder
+
 
 class StockHead(nn.Module):
     def __init__(self, width: int, tags: int, gan: GanConfig) -> None:
@@ -21,7 +23,7 @@ class StockHead(nn.Module):
         self.text, self.labels = nn.Linear(width, middle), nn.Linear(tags, middle)
         self.classifier = nn.Sequential(nn.Linear(3 * middle, middle), nn.ReLU(), nn.Linear(middle, 2))
 
-    def forward(self, features: Tensor, judge_features: Tensor, real: Tensor, gold: Tensor) -> Tensor:
+    def forward(self, features: Tensor, d_features: Tensor, real: Tensor, gold: Tensor) -> Tensor:
         logits, labelled, gold = self.logits(features).float(), gold != IGNORED, gold.clamp(min=0)
         loss = -self.crf(logits, gold, real, reduction="token_mean")
         path = pad_sequence([torch.tensor(tags) for tags in self.crf.decode(logits.detach(), real)], batch_first=True)
@@ -32,22 +34,22 @@ class StockHead(nn.Module):
             -1
         )
         labels = self.labels(F.layer_norm(smoothed, smoothed.shape[-1:]).to(features.dtype))
-        text = self.text(judge_features)[:, None].expand_as(labels).contiguous()
+        text = self.text(d_features)[:, None].expand_as(labels).contiguous()
         fused = F.scaled_dot_product_attention(text, labels, labels, real[:, None, None])
-        verdicts = self.classifier(torch.cat([fused, text, labels], dim=-1)).float()
+        d_logits = self.classifier(torch.cat([fused, text, labels], dim=-1)).float()
         truth = torch.stack([wrong, torch.zeros_like(wrong)], dim=1).long().masked_fill(~labelled[:, None], IGNORED)
-        return loss + 2 * F.cross_entropy(verdicts.flatten(0, 2), truth.flatten())
+        return loss + 2 * F.cross_entropy(d_logits.flatten(0, 2), truth.flatten())
 
 
 class StockSlgan(nn.Module):
     def __init__(self, encoder: str, tag_counts: list[int], gan: GanConfig) -> None:
         super().__init__()
         self.encoder = AutoModel.from_pretrained(encoder, add_pooling_layer=False)
-        self.judge_encoder = AutoModel.from_pretrained(encoder, add_pooling_layer=False, num_hidden_layers=gan.layers)
+        self.d_encoder = AutoModel.from_pretrained(encoder, add_pooling_layer=False, num_hidden_layers=D_LAYERS)
         self.heads = nn.ModuleList(StockHead(self.encoder.config.hidden_size, count, gan) for count in tag_counts)
 
     def forward(self, batch: Padded) -> Tensor:
-        both = [encoder(batch.pieces, batch.real).last_hidden_state for encoder in (self.encoder, self.judge_encoder)]
+        both = [encoder(batch.pieces, batch.real).last_hidden_state for encoder in (self.encoder, self.d_encoder)]
         return sum(
             head(*(each[members] for each in (*both, batch.real, gold)))
             for head, gold, members in zip(self.heads, batch.gold, batch.members, strict=True)

@@ -104,7 +104,8 @@ def _viterbi(emissions: Floats, offsets: Ints, steps: _Steps) -> Ints:
         for row in range(start, end):
             for tag in range(tags):
                 score, origin = (steps.first[tag], 0) if row == start else _best_step(state, steps, tag)
-                following[tag], origins[row - start, tag] = score + emissions[row, tag], origin
+                emission = emissions[row, tag] if np.isfinite(emissions[row, tag]) else 0.0  # the path stays legal
+                following[tag], origins[row - start, tag] = score + emission, origin
             peak = following.max()
             for tag in range(tags):
                 state[tag] = following[tag] - peak

@@ -1,5 +1,6 @@
 """What the device can do, and how batches and work reach it."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -47,6 +48,12 @@ def has_bf16(device: torch.device) -> bool:
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return _DTYPES[precision if precision != "auto" else "bf16" if has_bf16(device) else "fp32"]
+
+
+def limit_primitive_cache() -> None:
+    """oneDNN keeps a compiled primitive for each shape of matrix, a thousand by default, and every batch is another."""
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "16")
 
 
 def precision_name(dtype: torch.dtype) -> str:

@@ -19,6 +19,13 @@ def attend(qkv: Tensor, sequences: Sequences[Tensor], dropout_rate: float = 0.0)
 
         return Attention.apply(qkv, sequences, dropout_rate)
     lengths = [length for length in sequences.lengths if length]
+    if qkv.requires_grad and qkv.is_cpu:  # in half precision, oneDNN would compile each length's products afresh
+        precise = qkv.to(torch.promote_types(qkv.dtype, torch.float32))
+        return _attend_each(precise, lengths, dropout_rate).to(qkv.dtype)
+    return _attend_each(qkv, lengths, dropout_rate)
+
+
+def _attend_each(qkv: Tensor, lengths: list[int], dropout_rate: float) -> Tensor:
     if dropout_rate:
         return _DroppedAttention.apply(qkv, lengths, dropout_rate)
     each = zip(*(_by_sequence(part, lengths) for part in qkv.unbind(1)), strict=True)

@@ -1,6 +1,5 @@
 """A trained model, through torch. Where the Triton kernels run, the CRFs stay on the GPU too."""
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from slgan_mt.errors import InputError
 from slgan_mt.model import crf
 from slgan_mt.model.encoder import PackedEncoder, described_encoder
 from slgan_mt.model.generator import Generator
-from slgan_mt.model.hardware import choose_dtype, gpu_fault, runs_kernels, to_device
+from slgan_mt.model.hardware import choose_dtype, gpu_fault, limit_primitive_cache, runs_kernels, to_device
 from slgan_mt.model.torch_internals import prepack
 from slgan_mt.model.verification import first_fault, generator_checks, leave_kernels
 from slgan_mt.storage.spec import ModelSpec, Weights
@@ -55,9 +54,7 @@ class TorchNetwork(Network):
             raise InputError(f"The model's weights do not fit its description. {str(error)[:300]}") from None
         self.generator.to(self.device)
         if self.device.type == "cpu" and self.dtype == torch.bfloat16:
-            # oneDNN keeps a compiled primitive for each shape of matrix, a thousand by default, and texts have many.
-            for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-                os.environ.setdefault(variable, "16")
+            limit_primitive_cache()
             if isinstance(self.generator.encoder, PackedEncoder):
                 prepack(self.generator.encoder, self.token_budget)
 

@@ -20,6 +20,7 @@ def starting_up() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        _return_freed_memory()  # loading the encoder leaves holes that later tensors do not fit
         gc.enable()
         atexit.register(gc.unfreeze)  # extension modules report what is left uncollected as leaks
 
@@ -36,7 +37,11 @@ def free_last_run() -> None:
     """Its tensors lie in cycles, and the allocators would keep their pages, more with each run of the process."""
     gc.unfreeze()
     gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    _return_freed_memory()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
+
+
+def _return_freed_memory() -> None:
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

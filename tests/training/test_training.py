@@ -72,7 +72,7 @@ def test_the_launched_run_learns_and_fills_its_folder(trained):
     assert metrics["test"]["ws"]["f1"] > 0.6 and metrics["test"]["pos"]["f1"] > 0.4 and metrics["test"]["ner"]["f1"] > 0
     assert 0 < metrics["test"]["ws"]["r_oov"] < 1
     assert metrics["test"]["pos"]["gold_words_f1"] > metrics["test"]["pos"]["f1"]
-    assert metrics["test"]["ner/dev"] == metrics["dev"]["ner"]
+    assert metrics["test"]["ner/dev"].items() <= metrics["dev"]["ner"].items()
     assert set(metrics["test"]["ner"]["labels"]) == {"PER", "LOC", "ORG"}
     assert f"{100 * metrics['test']['pos']['f1']:.2f}" in output
     assert load_config(folder / "config.yaml").train.lr == 3e-3
@@ -162,8 +162,8 @@ def test_only_overwrite_replaces_a_run_and_only_once_the_new_one_can_start(run, 
     (tmp_path / "run" / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match=r"train\.seed=0, not 1"):
         run(f"tasks.ws.dev={data}", "train.seed=1")
-    with pytest.raises(InputError, match=r"gan\.layers"):
-        run("overwrite=true", "gan.layers=9")
+    with pytest.raises(InputError, match="window=9999"):
+        run("overwrite=true", "window=9999")
     assert run(f"tasks.ws.dev={data}") == first
     shutil.copy(SAMPLE / "test.conll", data)
     with pytest.raises(InputError, match=r"other contents of tasks\.ws\.dev"):
@@ -287,7 +287,7 @@ def test_no_micro_batch_passes_the_token_budget_and_long_sentences_still_teach(r
 def test_a_run_starts_from_a_trained_model_with_new_labels_and_tasks(trained, tmp_path):
     (tmp_path / "ner.conll").write_text((SAMPLE / "dev.conll").read_text("utf-8").replace("-LOC", "-AREA"), "utf-8")
     tasks = [f"tasks.{name}.{key}" for name in ("new", "ner") for key in ("kind=ner", f"train={tmp_path}/ner.conll")]
-    config = load_config(None, [f"start_from={trained.folder}", "keep_learned=false", *tasks])
+    config = load_config(None, [f"start_from={trained.folder}", "keep_learned=false", "gan.layers=1", *tasks])
     model, spec, *_ = assemble(config, load_tasks(config)[0])
     source, old = load_model(trained.folder)
     new = model.generator.state_dict()

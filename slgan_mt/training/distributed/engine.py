@@ -133,7 +133,7 @@ class Engine:
 
 
 def _completed(ds_config: dict[str, Any], dtype: torch.dtype, group: ProcessGroup) -> dict[str, Any]:
-    zero = dict(ds_config["zero_optimization"])
+    zero = ds_config["zero_optimization"] | {"parameter_alignment": False}  # `_blocks` knows where each one lies
     if group.world_size == 1:  # there is nothing to overlap, and DeepSpeed would wait for the device at every step
         zero |= {"overlap_comm": False} | ({"contiguous_gradients": False} if "offload_optimizer" not in zero else {})
     if zero["stage"] == 3:

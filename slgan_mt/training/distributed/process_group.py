@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, distributed
 
 from slgan_mt.errors import InputError
-from slgan_mt.model.hardware import gpu_fault
+from slgan_mt.model.hardware import gpu_fault, limit_primitive_cache
 from slgan_mt.training.process import keep_freed_memory
 
 
@@ -40,6 +40,7 @@ class ProcessGroup:
             self.device = torch.device("cpu")
             os.environ.setdefault("DS_ACCELERATOR", "cpu")
             keep_freed_memory()
+            limit_primitive_cache()
         if local_count > 1 and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, torch.get_num_threads() // local_count))
         self.one_node = local_count == self.world_size
