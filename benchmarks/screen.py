@@ -88,9 +88,8 @@ def _print_table(rows: list[Row], variants: list[str]) -> None:
         cost = fmean(row["seconds"] / base[row["seed"]]["seconds"] for row in own)
         errors = ", ".join(f"{fmean(row[key] for row in own):.2f}" for key in own[0] if key.endswith("_ap"))
         spread = f" ± {stdev(f1):.2f}" if f1[1:] else ""
-        print(
-            f"| `{variant}` | {len(own)} | {fmean(f1):.2f}{spread} | {gain:+.2f} | {last:.2f} | {cost:.1f}× | {errors} |"
-        )
+        cells = f"`{variant}`", len(own), f"{fmean(f1):.2f}{spread}", f"{gain:+.2f}", f"{last:.2f}", f"{cost:.1f}×"
+        print("|", *(f"{cell} |" for cell in (*cells, errors)))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def clone(tmp_path_factory):
     (folder / "launcher.sh").chmod(0o755)
     for name in ("bert-base-chinese", "bert-base-cased"):
         cached, commit = hub / f"models--google-bert--{name}", "0" * 40
-        write_encoder(cached / "snapshots" / commit, num_hidden_layers=3)  # as many as gan.layers takes
+        write_encoder(cached / "snapshots" / commit)
         (cached / "refs").mkdir()
         (cached / "refs/main").write_text(commit)
 

@@ -76,7 +76,7 @@ def test_refusals_name_the_cause(trained, slgan, tmp_path):
     ]:
         assert cause in slgan("distill", *arguments, "--output", tmp_path / "student", status=2)
     with pytest.raises(ValueError, match="set start_from"):
-        load_config(None, [f"unlabelled=[{tmp_path}/empty.txt]"])
+        load_config(None, ["student=small"])
 
 
 def test_confident_spans_become_labels_and_doubts_become_masks():

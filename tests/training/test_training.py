@@ -94,6 +94,7 @@ def test_tensorboard_shows_both_players(trained):
     per_task += ["discriminator_precision", "discriminator_recall", "tokens_per_second"]
     expected = {f"{name}/{task}" for name in per_task for task in (*TASKS, "total")}
     expected |= {"learning_rate/encoder", "learning_rate/crf", "dev_f1/mean", "dev_f1/ner", "dev_r_oov/ws"}
+    expected |= {"dev_crf_error_ap/pos", "dev_discriminator_error_ap/pos"}
     assert expected <= set(log.Tags()["scalars"])
     assert {f"dev_errors/{task}/text_summary" for task in TASKS} == set(log.Tags()["tensors"])
 

@@ -1,0 +1,126 @@
+"""What decides how much a run learns: its length, its text, and its documents."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from slgan_mt import Tagger, fit
+from slgan_mt.config import load_config
+from slgan_mt.corpus.tasks import load_tasks
+from slgan_mt.data.readers import Reader, read
+from slgan_mt.data.sentence import UNKNOWN, Source, Span
+from slgan_mt.errors import InputError
+from slgan_mt.evaluation.calibration import error_average_precision
+from slgan_mt.training.assembly import assemble
+from slgan_mt.training.batching import Batcher, default_epochs
+from slgan_mt.training.distributed.process_group import ProcessGroup
+from slgan_mt.training.trainer import Trainer
+
+from tiny import FEW, SAMPLE
+
+
+def written(path, text):
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def test_a_larger_corpus_gets_more_steps_but_fewer_epochs():
+    sizes = np.array([3, 32, 85, 240, 880, 3000, 10**5])
+    epochs = np.array(list(map(default_epochs, sizes)))
+    assert (np.diff(epochs) < 0).all() and (np.diff(epochs * sizes) > 0).all() and epochs[-1] == 1
+
+
+def test_tasks_that_punctuate_a_sentence_differently_share_it_and_take_turns(encoder, tmp_path):
+    narrow = written(tmp_path / "ner.conll", (SAMPLE / "dev.conll").read_text("utf-8").replace("。", "."))
+    config = load_config(None, [f"encoder={encoder}", *FEW, f"tasks.ner.train={narrow}"])
+    tasks = load_tasks(config)[0]
+    examples = assemble(config, tasks).examples.take(np.arange(40))
+    assert {each.units.text[-1] for each in examples} >= {"。", "."}
+    assert all(len(each.targets) == 3 for each in examples)
+    assert all(len(target.gold) == len(each.pieces.rows) for each in examples for target in each.targets.values())
+    assert len(assemble(config, tasks).examples) == 40 < len(assemble(config, tasks, canonical=False).examples)
+
+
+def test_masking_hides_that_share_of_the_units_afresh_at_each_step(encoder):
+    config = load_config(None, [f"encoder={encoder}", *FEW, "train.masking=0.3"])
+    _, spec, examples, _ = assemble(config, load_tasks(config)[0])
+    batcher = Batcher(examples, list(spec.heads.values()), config.train, ProcessGroup(), 4096)
+    first, second, again = (batcher.share(np.arange(40), step, False).micro_batches[0] for step in (0, 1, 0))
+    hidden = first.pieces == spec.tokenizer.backend.token_to_id("[MASK]")
+    assert 0.24 < hidden[first.tasks[0].rows].mean() < 0.36 and hidden.sum() == hidden[first.tasks[0].rows].sum()
+    assert (first.pieces == again.pieces).all() and (first.pieces != second.pieces).any()
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.lists(st.tuples(st.sampled_from([0.1, 0.5, 0.9, 1]), st.booleans()), min_size=1))
+def test_error_average_precision_is_the_mean_precision_at_each_wrong_span(spans):
+    spans = [*spans, (0.5, False)]
+    at_each = [np.mean([not right for p, right in spans if p <= limit]) for limit, right in spans if not right]
+    assert error_average_precision(*map(np.array, zip(*spans, strict=True))) == pytest.approx(np.mean(at_each))
+
+
+def test_both_players_are_scored_at_finding_wrong_spans(trained):
+    scores = json.loads((trained.folder / "metrics.json").read_bytes())["dev"]["pos"]
+    chance = 1 - scores["gold_words_f1"]
+    assert chance < scores["crf_error_ap"] != scores["discriminator_error_ap"] > chance
+
+
+def test_self_training_starts_from_the_labelled_files_and_keeps_to_its_dictionary(encoder, tmp_path, monkeypatch):
+    dev = read(Source(SAMPLE / "test.conll", "ws")).sentences[0].text
+    text = written(tmp_path / "raw.txt", "".join(f"{number}王明去了。\n" for number in range(60)) + dev)
+    words = written(tmp_path / "words.txt", "王明去\n")
+    arguments = [f"encoder={encoder}", f"output={tmp_path / 'run'}", *FEW[:4], f"unlabelled=[{text}]"]
+    arguments += [f"dictionary={words}", "train.epochs=4", "train.lr=3e-3", "train.checkpoint_steps=1"]
+    sizes, step = [], Trainer.step
+
+    def failing(trainer, batch):
+        sizes.append(len(trainer.examples))
+        if len(sizes) == 15:
+            raise OSError("Lost power.")
+        step(trainer, batch)
+
+    monkeypatch.setattr(Trainer, "step", failing)
+    with pytest.raises(OSError, match="Lost power"):
+        fit(None, *arguments)
+    run = fit(None, *arguments)
+    assert sizes == [40] * 4 * 3 + [100] * (4 * 7 + 1)  # neither stage is trained twice, and the dev sentence stays out
+    assert run.tagger().cut("7王明去了。")[1] == "王明去" and 0 < run.metrics["first_stage_dev"]["ws"]["f1"] < 1
+    assert load_config(run.path / "config.yaml").start_from is None and not (run.path / ".first-stage").exists()
+    written(words, "王明\n")
+    with pytest.raises(InputError, match="other contents of dictionary"):
+        fit(None, *arguments)
+
+
+def test_a_missing_text_is_named_before_any_training(encoder, tmp_path):
+    with pytest.raises(InputError, match="absent"):
+        fit(None, f"encoder={encoder}", f"output={tmp_path / 'run'}", f"unlabelled=[{tmp_path / 'absent'}]")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("mark", ["-DOCSTART- O\n\n", "# newdoc id = 7\n"])
+def test_the_sentences_of_a_document_are_one_text(tmp_path, mark):
+    path = written(tmp_path / "data", f"{mark}Ann B-PER\nran O\n\nBo _\n\nto O\nRome B-LOC\n\n{mark}Cy B-PER\n")
+    reader, found = Reader(Source(path, "ner", "word", documents=True)), []
+    for document, _, _ in reader:
+        found.append(document)
+        assert path.read_text().split("\n")[reader.line_at(document, len(document.text) - 1) - 1][:2] in ("Ro", "Cy")
+    assert [each.text for each in found] == ["Ann ran\nBo\nto Rome", "Cy"]
+    assert found[0].spans == (Span(0, 3, "PER"), Span(8, 10, UNKNOWN), Span(14, 18, "LOC"))
+    assert [found[0].text[start:end] for start, end in found[0].tokens] == found[0].text.split()
+    with pytest.raises(InputError, match="marks no document"):
+        read(Source(SAMPLE / "dev.conll", "ner", documents=True))
+
+
+def test_a_model_of_documents_uses_the_sentence_before(encoder, tmp_path, slgan):
+    documents = [f"-DOCSTART- O\n\n{cue} O\n. O\n\nX B-{label}\n. O\n\n" for cue, label in (("a", "PER"), ("b", "LOC"))]
+    data = written(tmp_path / "data.conll", "".join(16 * documents))
+    task = {"kind": "ner", "train": data, "dev": data, "documents": True}
+    train = {"epochs": 8, "batch_size": 2, "lr": 3e-3, "dropout": 0}
+    run = fit({"encoder": encoder, "unit": "word", "tasks": {"ner": task}, "train": train}, output=tmp_path / "run")
+    results = Tagger.from_pretrained(run.path)(["a .\nX .", "b .\nX ."])
+    assert [result["entities"][0]["label"] for result in results] == ["PER", "LOC"]
+    assert json.loads(slgan("evaluate", run.path, data, "--json"))["f1"] == 1
+    assert json.loads(slgan("evaluate", run.path, data, "--json", "--no-documents"))["f1"] == 0.5
