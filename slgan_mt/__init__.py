@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from slgan_mt.tagging.tagger import Tagger
     from slgan_mt.training.fitting import fit
 
+__version__ = "0.3.0"
 __all__ = ["Tagger", "fit"]
 _MODULES = {"Tagger": "slgan_mt.tagging.tagger", "fit": "slgan_mt.training.fitting"}
 

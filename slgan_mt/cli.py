@@ -3,14 +3,13 @@
 import os
 import sys
 from contextlib import suppress
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
-from slgan_mt import report
+from slgan_mt import __version__, report
 from slgan_mt.commands import auditing, cache, checking, distilling, files, recipes, search, serving, tagging, training
-from slgan_mt.errors import InputError
+from slgan_mt.errors import FULL_INSTALL, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (training, tagging, serving, distilling, checking, auditing, files, recipes, search, cache):
@@ -21,7 +20,7 @@ for commands in (training, tagging, serving, distilling, checking, auditing, fil
 def options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
     """Train and use a tagger for word segmentation, parts of speech and named entities."""
     if version:
-        print(f"slgan-mt {metadata.version('slgan-mt')}")
+        print(f"slgan-mt {__version__}")
         raise typer.Exit
 
 
@@ -34,6 +33,9 @@ def main(arguments: list[str]) -> None:
                 sys.stdout.flush()
     except OSError as error:  # such as standard output on a full disk
         report.say(f"Error: {error}", "red")
+        sys.exit(2)
+    except ModuleNotFoundError as error:
+        report.say(f"Error: This needs {error.name}, which is not installed. {FULL_INSTALL}", "red")
         sys.exit(2)
     except InputError as error:
         from slgan_mt.training.distributed.supervision import yield_to_first_rank

@@ -3,6 +3,7 @@
 import sys
 from importlib.util import find_spec
 
+FULL_INSTALL = "Install the whole of slgan-mt with its dependencies, on Python 3.14."
 # By module: the libraries that pyproject.toml leaves out on Python 3.15.
 _LEFT_OUT = {"onnxruntime": "ONNX Runtime", "ray": "Ray"}
 
@@ -25,6 +26,6 @@ def require(module: str, purpose: str) -> None:
         remedy = (
             "pip leaves it out from Python 3.15 on, for want of a build. Install slgan-mt on Python 3.14."
             if sys.version_info >= (3, 15)
-            else "Install slgan-mt again with its dependencies, on Python 3.14."
+            else FULL_INSTALL
         )
         raise InputError(f"{purpose} needs {_LEFT_OUT[module]}, which is not installed. {remedy}")

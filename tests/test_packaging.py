@@ -25,6 +25,40 @@ def test_the_wheel_trains_outside_the_checkout(encoder, tmp_path):
     assert (tmp_path / "runs/default/model/model.safetensors").exists()
 
 
+# Hides every library that the slim install would not bring.
+ONLY_SLIM = """
+import sys, tomllib
+from importlib.metadata import packages_distributions, requires
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+due, kept = tomllib.load(open(sys.argv.pop(1), "rb"))["project"]["dependencies"], {"slgan-mt-slim"}
+for each in map(Requirement, due):
+    if (name := canonicalize_name(each.name)) not in kept and (not each.marker or each.marker.evaluate({"extra": ""})):
+        kept.add(name)
+        due += requires(name) or []
+for module, owners in packages_distributions().items():
+    if kept.isdisjoint(map(canonicalize_name, owners)):
+        sys.modules.setdefault(module, None)
+import slgan_mt.serving.server, slgan_mt.cli as cli
+cli.console()
+"""
+
+
+def test_the_slim_wheel_tags_with_an_export_and_names_what_else_lacks(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT / "slim")).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    (tmp_path / "text").write_text("小王明天去北京", encoding="utf-8")
+    for arguments, said in [
+        (["predict", ROOT / "tests/saved/format1_int8", "text"], '"text": "北京"'),
+        (["predict", ROOT / "tests/saved/format1", "text"], "needs torch"),
+        (["train"], "Install the whole of slgan-mt"),
+    ]:
+        process = start(sys.executable, "-c", ONLY_SLIM, ROOT / "slim/pyproject.toml", *arguments, cwd=tmp_path)
+        assert said in process.communicate(timeout=200)[0]
+    slim = map(Requirement, tomllib.loads((ROOT / "slim/pyproject.toml").read_text())["project"]["dependencies"])
+    assert {(each.name, each.specifier) for each in slim} < {(each.name, each.specifier) for each in requirements()}
+
+
 @pytest.mark.parametrize(("python", "left_out"), [("3.12", set()), ("3.14", set()), ("3.15", {"onnxruntime", "ray"})])
 def test_only_python_3_15_leaves_libraries_out(python, left_out):
     markers = {each.name: each.marker for each in requirements() if each.marker}

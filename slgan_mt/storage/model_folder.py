@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,10 @@ def load_model(model: str | Path) -> tuple[ModelSpec, Weights]:
     try:
         description = read_description(folder)
         unit, heads, precision = description["unit"], description["tasks"], description.get("onnx")
+        if not precision and find_spec("torch") is None:
+            raise ValueError(
+                "it needs torch. Where slgan-mt is installed whole, `slgan export` makes one that does not"
+            )
         _verify(file, description)
         backend = Tokenizer.from_buffer(file(_TOKENIZER).read_bytes())
         spaces = description["spaces_in_words"]
