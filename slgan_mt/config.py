@@ -97,6 +97,7 @@ class TrainConfig:
     clip: float = within(1.0, 0)
     dropout: float = within(0.1, 0, 0.9)
     masking: float = within(0.0, 0, 0.9)
+    swapping: float = within(0.0, 0, 1)
     confidence: float = within(0.5, 0, 1)
     seed: int = within(0, 0, 2**31 - 1)
     precision: Precision = "auto"

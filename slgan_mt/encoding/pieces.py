@@ -54,8 +54,8 @@ class PieceTokenizer:
         self._unusable.add(unknown_id)
         framed = backend.encode("a")
         content = np.flatnonzero(np.equal(framed.special_tokens_mask, 0))
-        self._before, self._after = framed.ids[: content[0]], framed.ids[content[-1] + 1 :]
-        self.room = window - len(self._before) - len(self._after)  # for a text's own pieces
+        self.before, self.after = framed.ids[: content[0]], framed.ids[content[-1] + 1 :]
+        self.room = window - len(self.before) - len(self.after)  # for a text's own pieces
         self._cached_unit = lru_cache(maxsize=2**18)(self._tokenize_unit)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,7 +82,7 @@ class PieceTokenizer:
 
     def frame(self, unit_pieces: Ragged, cuts: Ints) -> tuple[Pieces, Ints]:
         """The windows of every text, and the offsets of the texts in their ids. A text with no unit has no window."""
-        before, after, room = len(self._before), len(self._after), self.room
+        before, after, room = len(self.before), len(self.after), self.room
         firsts, sizes = unit_pieces.offsets[cuts[:-1]], np.diff(unit_pieces.offsets[cuts])
         excess = np.maximum(sizes - room, 0)
         stride = room - room // 4  # so that windows overlap by a quarter at least
@@ -92,7 +92,7 @@ class PieceTokenizer:
         starts = firsts[text] + place * excess[text] // np.maximum(counts[text] - 1, 1)
         lengths = np.minimum(sizes[text], room)
         # A window is three slices of `source`: control tokens, its own pieces, and control tokens.
-        source = np.concatenate([np.array(self._before + self._after, dtype=np.int64), unit_pieces.values])
+        source = np.concatenate([np.array(self.before + self.after, dtype=np.int64), unit_pieces.values])
         parts = (0, before + after + starts, before), (before, lengths, after)
         ids = source[ranges(*(np.stack(np.broadcast_arrays(*part), axis=1).ravel() for part in parts))]
         offsets = offsets_of(before + lengths + after)

@@ -110,6 +110,10 @@ class TagSet:
         inside = ~self._outside[tags]
         return np.flatnonzero(self.opens[tags] & inside), np.flatnonzero(self._closes[tags] & inside)
 
+    def ends(self, mask_ids: Ints) -> NDArray[np.bool_]:
+        """[2, units]: whether each unit's tag is known and opens a span, and whether it is known and closes one."""
+        return np.pad([self.opens, self._closes], ((0, 0), (0, 3)))[:, mask_ids]
+
     def to_spans(self, units: Units, tags: Ints) -> list[Span]:
         firsts, lasts = self.extents(tags)
         return list(map(Span, units.starts[firsts].tolist(), units.ends[lasts].tolist(), self.label_of[tags[firsts]]))

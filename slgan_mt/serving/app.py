@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib import metadata
 from typing import Any, Literal, TypedDict
 from urllib.parse import parse_qs
 
@@ -14,6 +13,7 @@ from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect
 from xxhash import xxh3_64
 
+from slgan_mt import __version__
 from slgan_mt.errors import InputError
 from slgan_mt.serving import label_studio
 from slgan_mt.serving.batching import Batcher, BusyError, Tag, Text, TooLargeError
@@ -108,7 +108,7 @@ def _bare_app(settings: ServerSettings) -> FastAPI:
     }
     app = FastAPI(
         title="slgan-mt",
-        version=metadata.version("slgan-mt"),
+        version=__version__,
         responses=refusals,
         docs_url=None,  # both of these pages load their scripts from other sites
         redoc_url=None,

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from slgan_mt.encoding.examples import Example, count_labelled, count_tokens
 from slgan_mt.encoding.ragged import Ints
 from slgan_mt.encoding.tags import TagSet
 from slgan_mt.model.slgan import Slgan
+from slgan_mt.training.augmentation import masked, swapped
 from slgan_mt.training.distributed.process_group import ProcessGroup
 
 _BYTES_PER_ACTIVATION = 160  # for each token, layer and unit of width: what the plain path keeps in fp32, at most
@@ -47,7 +47,7 @@ class Batcher:
         return np.split(order, range(self._settings.batch_size, len(order), self._settings.batch_size))
 
     def share(self, batch: Ints, step: int, fixed_shapes: bool) -> Share:
-        own, tokens, labelled = self._divide(self._masked(self._examples.take(batch), step))
+        own, tokens, labelled = self._divide(self._augmented(self._examples.take(batch), step))
         packed = [pack(part, self._tag_sets, labelled, Shape.fitting(part) if fixed_shapes else None) for part in own]
         return Share(packed, tokens, labelled)
 
@@ -56,16 +56,15 @@ class Batcher:
         (first, *_), _, labelled = self._divide(self._examples.take(batch))
         return [pack(part, self._tag_sets, labelled, Shape.fitting(first)) for part in (first, first[1:])]
 
-    def _masked(self, batch: list[Example], step: int) -> list[Example]:
-        """With some pieces hidden, and the same ones however many ranks there are."""
-        if not (rate := self._settings.masking):
-            return batch
-        random, masked = np.random.default_rng([self._settings.seed, step, 1]), []
-        for example in batch:
-            ids, rows = example.pieces.ids.copy(), example.pieces.rows
-            ids[rows[random.random(len(rows)) < rate]] = self._examples.tokenizer.mask_id
-            masked.append(replace(example, pieces=example.pieces._replace(ids=ids)))
-        return masked
+    def _augmented(self, batch: list[Example], step: int) -> list[Example]:
+        """The same however many ranks there are."""
+        settings, tokenizer = self._settings, self._examples.tokenizer
+        random = np.random.default_rng([settings.seed, step, 1])
+        if settings.swapping:
+            batch = swapped(batch, settings.swapping, self._tag_sets, tokenizer, random)
+        if settings.masking:
+            batch = [masked(example, settings.masking, tokenizer.mask_id, random) for example in batch]
+        return batch
 
     def _divide(self, batch: list[Example]) -> tuple[list[list[Example]], int, list[int]]:
         group, tag_sets = self._group, self._tag_sets

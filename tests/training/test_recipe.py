@@ -15,11 +15,12 @@ from slgan_mt.data.sentence import UNKNOWN, Source, Span
 from slgan_mt.errors import InputError
 from slgan_mt.evaluation.calibration import error_average_precision
 from slgan_mt.training.assembly import assemble
+from slgan_mt.training.augmentation import swapped
 from slgan_mt.training.batching import Batcher, default_epochs
 from slgan_mt.training.distributed.process_group import ProcessGroup
 from slgan_mt.training.trainer import Trainer
 
-from tiny import FEW, SAMPLE
+from tiny import FEW, SAMPLE, tiny_run
 
 
 def written(path, text):
@@ -52,6 +53,30 @@ def test_masking_hides_that_share_of_the_units_afresh_at_each_step(encoder):
     hidden = first.pieces == spec.tokenizer.backend.token_to_id("[MASK]")
     assert 0.24 < hidden[first.tasks[0].rows].mean() < 0.36 and hidden.sum() == hidden[first.tasks[0].rows].sum()
     assert (first.pieces == again.pieces).all() and (first.pieces != second.pieces).any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_swapped_entities_bring_their_tags_and_leave_every_path_legal(encoder, seed):
+    _, _, spec, examples = tiny_run(encoder, *FEW)
+    tag_sets = list(spec.heads.values())
+
+    def tagged_pieces(batch):
+        columns = ([each.pieces.ids[each.pieces.rows], *(own.gold for own in each.targets.values())] for each in batch)
+        return [list(zip(*each, strict=True)) for each in columns]
+
+    varied = swapped(examples, 0.9, tag_sets, spec.tokenizer, np.random.default_rng(seed))
+    before, after = tagged_pieces(examples), tagged_pieces(varied)
+    assert sum(map(list.__ne__, before, after)) > 10 and set().union(*after) <= set().union(*before)
+    for old, new in zip(examples, varied, strict=True):
+        assert (old.pieces.ids[[0, -1]] == new.pieces.ids[[0, -1]]).all()
+        for tags, target in zip(tag_sets, new.targets.values(), strict=True):
+            assert (
+                tags.legal()[np.append(-2, target.gold[:-1]), target.gold].all() and tags.legal()[-1, target.gold[-1]]
+            )
+        old_labels, new_labels = (
+            [span.label for span in tag_sets[2].to_spans(x.units, x.targets[2].gold)] for x in (old, new)
+        )
+        assert old_labels == new_labels
 
 
 @settings(derandomize=True, max_examples=50)
