@@ -35,7 +35,7 @@ _FREE = re.compile(
 # These leave the model's shape and the batches as they are.
 _AMENDABLE = re.compile(
     r"gan\.(lambda_|tau|alpha)|tasks\.[^.]+\.weight"
-    r"|train\.(epochs|patience|\w*lr|warmup|weight_decay|clip|dropout|precision|crf)"
+    r"|train\.(epochs|patience|\w*lr|warmup|weight_decay|clip|dropout|masking|swapping|precision|crf)"
 )
 
 
