@@ -74,7 +74,12 @@ def write_case(case: Case, corpora: Path, encoder: str, folder: Path) -> Path:
         for split, chosen in splits.items():
             blocks = ("".join(f"{character}\t{tag}\n" for character, tag in row[kind]) for row in chosen if kind in row)
             (folder / tasks[kind][split]).write_text("\n".join(blocks), encoding="utf-8")
-    settings = {"encoder": encoder, "unit": "char", "tasks": tasks, "train": {"batch_size": case.batch_size, "patience": 1000}}
+    settings = {
+        "encoder": encoder,
+        "unit": "char",
+        "tasks": tasks,
+        "train": {"batch_size": case.batch_size, "patience": 1000},
+    }
     (folder / "run.yaml").write_text(yaml.safe_dump(settings))
     return folder / "run.yaml"
 

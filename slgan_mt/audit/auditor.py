@@ -13,6 +13,7 @@ from slgan_mt.encoding.examples import Example, View, build_examples
 from slgan_mt.encoding.ragged import Ints
 from slgan_mt.model.discriminator import RIGHT
 from slgan_mt.model.hardware import to_device
+from slgan_mt.storage.model_folder import load_model
 from slgan_mt.tagging.network import Lattice
 from slgan_mt.tagging.tagger import Tagger
 from slgan_mt.tagging.torch_backend import TorchNetwork
@@ -49,7 +50,9 @@ class DecodedBatch(NamedTuple):
 
 class Auditor:
     def __init__(self, run: RunFolder, task: str) -> None:
-        tagger = Tagger.from_pretrained(run.model)
+        spec, weights = load_model(run.model)
+        # The discriminator needs the features in torch, where a student runs only if it is given a precision.
+        tagger = Tagger(spec, weights, precision="fp32" if spec.is_student else "auto", check=True)
         self._spec, self.network, self._device, self._task = tagger.spec, tagger.network, tagger.device, task
         self.tags = tagger.spec.tags(task)
         kept = run.discriminator.exists()

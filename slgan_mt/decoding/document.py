@@ -9,7 +9,7 @@ import numpy as np
 from slgan_mt.data.sentence import Sentence
 from slgan_mt.decoding.dictionary import ANY_LABEL, LABELLED, Dictionary
 from slgan_mt.encoding.blocks import Block
-from slgan_mt.encoding.ragged import Bools, Ints, offsets_of, ranges
+from slgan_mt.encoding.ragged import Bools, Ints, offsets_of, ranges, rolled, sizes_of
 from slgan_mt.encoding.sentence_splitter import BLANK_LINE, sentence_starts
 from slgan_mt.encoding.tags import TagSet
 from slgan_mt.encoding.units import Units, split_units
@@ -39,12 +39,12 @@ class Document(NamedTuple):
         opens[_among(units.starts.searchsorted(text_starts), units)] = True
         continues = ~opens & given
 
-        matches = list(dictionary.matches(text, units.starts[~continues], units.ends[~np.roll(continues, -1)]))
+        matches = list(dictionary.matches(text, units.starts[~continues], units.ends[~rolled(continues, -1)]))
         firsts, afters = units.starts.searchsorted(np.array([each[:2] for each in matches]).reshape(-1, 2).T)
         entries = np.zeros_like(units.starts)
         entries[ranges(firsts, afters - firsts)] = np.repeat(np.arange(len(matches)) + 1, afters - firsts)
         labels = np.array([[ANY_LABEL] * len(LABELLED), *(match.labels for match in matches)])
-        same_entry = entries == np.roll(entries, 1)
+        same_entry = entries == rolled(entries, 1)
         inside_entry = (entries > 0) & same_entry
         inside_entry[firsts] = False
         opens |= ~same_entry
@@ -52,7 +52,7 @@ class Document(NamedTuple):
         continues |= inside_entry & ~opens
         if spec.unit == "word":  # a forced word is one unit, as it would be in training
             kept = ~continues
-            units = Units(text, units.starts[kept], units.ends[np.roll(kept, -1)])
+            units = Units(text, units.starts[kept], units.ends[rolled(kept, -1)])
             entries, inside_entry, continues = entries[kept], inside_entry[kept], continues[kept]
             opens = ~continues
 
@@ -66,13 +66,15 @@ class Document(NamedTuple):
                 ],
                 np.int64,
             )
+            if not len(places):
+                return places
             indices = _among(units.ends.searchsorted(places, side="right"), units)
             return indices[(units.starts[indices] >= places[: len(indices)]) & ~(continues | inside_entry)[indices]]
 
         after_blank = np.zeros_like(opens)
         after_blank[found(lambda each: (blank.start() for blank in BLANK_LINE.finditer(each)))] = True
         whole = np.unique(units.starts.searchsorted(text_starts))
-        sentences = np.union1d(whole, found(sentence_starts))
+        sentences = np.union1d(whole, inner) if len(inner := found(sentence_starts)) else whole
         chunks = _chunks(whole, sentences, spec.context)
         return Document(
             units, given, text_starts, sentences, chunks, opens | after_blank, continues, after_blank, entries, labels
@@ -84,7 +86,7 @@ class Document(NamedTuple):
             opens, continues = self.opens[part], self.continues[part]
         else:
             entities = self.entries[part] * (self.labels[self.entries[part], -1] != ANY_LABEL) * labelled
-            opens = (np.diff(entities, prepend=0) != 0) | self.after_blank[part]
+            opens = (entities != np.concatenate([[0], entities[:-1]])) | self.after_blank[part]
             continues = (entities > 0) & ~opens
         return np.where(opens, tags.opening, np.where(continues, tags.continuing, tags.anything))
 
@@ -97,7 +99,7 @@ class Document(NamedTuple):
         own = [tags.labels.index(label) if prefix != "O" else ANY_LABEL for prefix, label in tags.tags]
         forbidden = (wanted != ANY_LABEL) & (wanted != own)
         if tags.kind == "ner":
-            for units, prefixes in ((inside, "BS"), (np.roll(inside, -1), "ES")):
+            for units, prefixes in ((inside, "BS"), (rolled(inside, -1), "ES")):
                 forbidden |= np.outer(units, [prefix in prefixes for prefix, _ in tags.tags])
         return forbidden
 
@@ -112,7 +114,7 @@ def _chunks(texts: Ints, sentences: Ints, context: int) -> Ints:
     if not context:
         return sentences
     cuts = []
-    for long in np.flatnonzero(np.diff(texts) > context):
+    for long in np.flatnonzero(sizes_of(texts) > context):
         low, high = sentences.searchsorted(texts[long : long + 2])
         first, *places = sentences[low : high + 1].tolist()
         for place, following in pairwise(places):

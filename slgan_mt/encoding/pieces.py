@@ -11,7 +11,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from slgan_mt.data.sentence import Unit
-from slgan_mt.encoding.ragged import Ints, Ragged, numbered, offsets_of, ranges
+from slgan_mt.encoding.ragged import Ints, Ragged, numbered, offsets_of, ranges, rolled, sizes_of
 from slgan_mt.encoding.units import Units, code_points, slices
 
 MAX_PIECES = 32  # of one unit; its tag is read from the first
@@ -76,14 +76,14 @@ class PieceTokenizer:
         forms = [form for each in tokenized for form in (each.opening, each.continuing)]
         table = Ragged.of(np.fromiter(chain.from_iterable(forms), np.int64), forms)
         joins_next = np.array([each.joins_next for each in tokenized], dtype=bool)[which]
-        chosen = 2 * which + (np.roll(joins_next, 1) & ~units.after_space)
+        chosen = 2 * which + (rolled(joins_next, 1) & ~units.after_space)
         sizes = table.sizes[chosen]
         return Ragged(table.values[ranges(table.offsets[chosen], sizes)], offsets_of(sizes))
 
     def frame(self, unit_pieces: Ragged, cuts: Ints) -> tuple[Pieces, Ints]:
         """The windows of every text, and the offsets of the texts in their ids. A text with no unit has no window."""
         before, after, room = len(self.before), len(self.after), self.room
-        firsts, sizes = unit_pieces.offsets[cuts[:-1]], np.diff(unit_pieces.offsets[cuts])
+        firsts, sizes = unit_pieces.offsets[cuts[:-1]], sizes_of(unit_pieces.offsets[cuts])
         excess = np.maximum(sizes - room, 0)
         stride = room - room // 4  # so that windows overlap by a quarter at least
         counts = -(-excess // stride) + (sizes > 0)  # [texts]: of windows
@@ -93,14 +93,16 @@ class PieceTokenizer:
         lengths = np.minimum(sizes[text], room)
         # A window is three slices of `source`: control tokens, its own pieces, and control tokens.
         source = np.concatenate([np.array(self.before + self.after, dtype=np.int64), unit_pieces.values])
-        parts = (0, before + after + starts, before), (before, lengths, after)
-        ids = source[ranges(*(np.stack(np.broadcast_arrays(*part), axis=1).ravel() for part in parts))]
+        origins, extents = np.empty((2, len(starts), 3), np.int64)
+        origins[:], extents[:] = (0, 0, before), (before, 0, after)
+        origins[:, 1], extents[:, 1] = before + after + starts, lengths
+        ids = source[ranges(origins.ravel(), extents.ravel())]
         offsets = offsets_of(before + lengths + after)
         # Each unit is read from the window whose middle is nearest.
-        borders = np.where(place > 0, (np.roll(starts, 1) + starts + room) // 2, starts)
+        borders = np.where(place > 0, (rolled(starts, 1) + starts + room) // 2, starts)
         chosen = borders.searchsorted(unit_pieces.offsets[:-1], side="right") - 1
         rows = (offsets[:-1] + before - starts)[chosen] + unit_pieces.offsets[:-1]
-        return Pieces(ids, np.diff(offsets).tolist(), rows), offsets[offsets_of(counts)]
+        return Pieces(ids, sizes_of(offsets).tolist(), rows), offsets[offsets_of(counts)]
 
     def windows(self, tokens: int) -> list[int]:
         """The lengths of a text's windows, from their sum."""

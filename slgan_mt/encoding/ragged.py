@@ -32,7 +32,7 @@ class Ragged:
 
     @property
     def sizes(self) -> Ints:
-        return np.diff(self.offsets)
+        return sizes_of(self.offsets)
 
     def hashes(self) -> Hashes:
         return np.array([xxh3_64_intdigest(self[row].tobytes()) for row in range(len(self))], dtype=np.uint64)
@@ -54,14 +54,26 @@ def offsets_of(sizes: ArrayLike) -> Ints:
     return offsets.cumsum(out=offsets)
 
 
+def sizes_of(offsets: Ints) -> Ints:
+    """`np.diff` and `np.roll` take ten times as long on the few values of one sentence."""
+    return offsets[1:] - offsets[:-1]
+
+
+def rolled(values: NDArray[Any], shift: int) -> NDArray[Any]:
+    return np.concatenate([values[-shift:], values[:-shift]])
+
+
 def ranges(starts: Ints, sizes: Ints) -> Ints:
     """The indices of several slices, end to end."""
     offsets = offsets_of(sizes)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)
 
 
 def numbered(keys: Ints) -> tuple[Ints, Ints]:
     """`np.unique` with its inverse, without sorting, for keys up to a few million."""
+    if len(keys) < 1000:  # these sort sooner than the table is cleared
+        distinct = np.array(sorted(set(keys.tolist())), dtype=np.int64)
+        return distinct, distinct.searchsorted(keys)
     present = np.zeros(keys.max(initial=0) + 1, dtype=bool)
     present[keys] = True
     distinct, numbers = np.flatnonzero(present), np.empty(len(present), dtype=np.int64)

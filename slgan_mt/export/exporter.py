@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from slgan_mt.encoding.units import split_units
 from slgan_mt.errors import InputError
 from slgan_mt.evaluation.evaluator import Evaluator, TestSet
-from slgan_mt.export.onnx_graph import GraphWriter
 from slgan_mt.model.encoder import EncoderSizes
 from slgan_mt.model.student import StudentSizes
 from slgan_mt.storage.card import section
 from slgan_mt.storage.model_folder import check_destination, save_model
 from slgan_mt.storage.spec import ModelSpec, OnnxGraph, Weights
+from slgan_mt.tagging.onnx_graph import GraphWriter
 from slgan_mt.tagging.tagger import Tagger
 from slgan_mt.tagging.torch_backend import TorchNetwork
 

@@ -52,6 +52,10 @@ class ModelSpec:
         return {name: tags for name, tags in self.heads.items() if LEVEL not in name}
 
     @property
+    def is_student(self) -> bool:
+        return "student" in self.encoder
+
+    @property
     def spaces_in_words(self) -> bool:
         return any(tags.spaces_in_words for tags in self.heads.values())
 

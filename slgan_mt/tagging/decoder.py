@@ -9,7 +9,7 @@ import numpy as np
 from slgan_mt.data.sentence import Kind, Sentence, Span
 from slgan_mt.decoding.dictionary import Dictionary
 from slgan_mt.decoding.document import Document
-from slgan_mt.encoding.ragged import Bools, Floats, Ints
+from slgan_mt.encoding.ragged import Bools, Floats, Ints, rolled, sizes_of
 from slgan_mt.encoding.units import slices
 from slgan_mt.storage.spec import ModelSpec
 from slgan_mt.tagging.network import Network, runs
@@ -94,7 +94,7 @@ class Decoder:
         windows = np.array(lengths)
         window_offsets = windows.cumsum().searchsorted(id_offsets, side="right")
         groups = []
-        for run in runs(np.diff(chunks), self.network.unit_budget):
+        for run in runs(sizes_of(chunks), self.network.unit_budget):
             units, own_ids, own_windows = (
                 slice(offsets[run.start], offsets[run.stop]) for offsets in (chunks, id_offsets, window_offsets)
             )
@@ -158,7 +158,7 @@ class Decoder:
             return words._replace(labels=np.full(len(words.labels), None))
         if not document.given and self.spec.unit != "word":
             return None
-        firsts, lasts = np.flatnonzero(document.opens), np.flatnonzero(np.roll(document.opens, -1))
+        firsts, lasts = np.flatnonzero(document.opens), np.flatnonzero(rolled(document.opens, -1))
         return Layer(firsts, lasts, np.full(len(firsts), None), np.ones((len(firsts), 1)))
 
 
@@ -173,7 +173,7 @@ def _placed(document: Document, firsts: Ints, lasts: Ints) -> tuple[list[int], l
     """The start and end of each span in its own text, and the offsets of the texts among the spans."""
     starts, ends = document.units.starts[firsts], document.units.ends[lasts]
     offsets = starts.searchsorted(document.text_starts)
-    shifts = document.text_starts[:-1].repeat(np.diff(offsets))
+    shifts = document.text_starts[:-1].repeat(sizes_of(offsets))
     return (starts - shifts).tolist(), (ends - shifts).tolist(), offsets.tolist()
 
 

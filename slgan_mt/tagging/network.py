@@ -46,7 +46,7 @@ class _CpuLattice(NamedTuple):
 
 class Network(ABC):
     def __init__(self, spec: ModelSpec, weights: Weights) -> None:
-        self.token_budget = 2048 if "student" in spec.encoder else 1024  # in a batch, which stays in a CPU's cache
+        self.token_budget = 2048 if spec.is_student else 1024  # in a batch, which stays in a CPU's cache
         self._columns = offsets_of([len(tags) for tags in spec.heads.values()]).tolist()
         self.unit_budget = min(16384, _MOST_LOGITS // self._columns[-1])  # that the CRFs take at once
         self._penalties = {head: np.float32(IMPOSSIBLE) * ~tags.allowed() for head, tags in spec.heads.items()}

@@ -2,10 +2,8 @@
 
 import os
 
-import numpy as np
-
 from slgan_mt.encoding.batch import Batch
-from slgan_mt.encoding.ragged import Floats, Ints
+from slgan_mt.encoding.ragged import Floats, Ints, sizes_of
 from slgan_mt.errors import InputError, require
 from slgan_mt.storage.spec import ModelSpec, OnnxGraph, Weights
 from slgan_mt.tagging.network import Network
@@ -14,7 +12,7 @@ from slgan_mt.tagging.network import Network
 class OnnxNetwork(Network):
     def __init__(self, spec: ModelSpec, weights: Weights, graph: OnnxGraph) -> None:
         super().__init__(spec, weights)
-        self._is_student = "student" in spec.encoder
+        self._is_student = spec.is_student
         require("onnxruntime", "An exported model")
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or its official builds report to Microsoft
         import onnxruntime
@@ -28,7 +26,7 @@ class OnnxNetwork(Network):
             raise InputError(f"Cannot load the model's ONNX graph: {error}") from None
 
     def _forward(self, batch: Batch[Ints]) -> Floats:
-        lengths = np.diff(batch.windows.offsets)
+        lengths = sizes_of(batch.windows.offsets)
         inputs = {"pieces": batch.pieces, "positions": batch.positions}
         inputs |= (
             {"remaining": lengths.repeat(lengths) - 1 - batch.positions} if self._is_student else {"lengths": lengths}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import accumulate, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,10 +38,10 @@ class Tagger:
         self.network: Network
         if network:
             self.network = network
-        elif spec.graph:
+        elif graph := spec.graph or _student_graph(spec, weights, device, precision):
             from slgan_mt.tagging.onnx_backend import OnnxNetwork
 
-            self.network = OnnxNetwork(spec, weights, spec.graph)
+            self.network = OnnxNetwork(spec, weights, graph)
         else:
             from slgan_mt.tagging.torch_backend import TorchNetwork
 
@@ -170,6 +171,17 @@ class Tagger:
         others = [name for name in dict.fromkeys(names if only else tasks) if name not in first.values()]
         dictionary = Dictionary(entries, {kind: tasks[name] for kind, name in chosen.items()})
         return Decoder(self.spec, self.network, first, others, dictionary)
+
+
+def _student_graph(spec: ModelSpec, weights: Weights, device: str | None, precision: str) -> OnnxGraph | None:
+    """A student's operations are so small that torch's own overhead would halve its speed."""
+    if spec.is_student and device in (None, "cpu") and precision == "auto" and find_spec("onnxruntime"):
+        from slgan_mt.model.student import StudentSizes
+        from slgan_mt.tagging.onnx_graph import GraphWriter
+
+        writer = GraphWriter(weights, StudentSizes(**spec.encoder["student"]), {})
+        return OnnxGraph("fp32", writer.model(len(spec.heads)))
+    return None
 
 
 def _check_words(batch: list[Sentence], document: Document) -> None:

@@ -66,6 +66,7 @@ class Trainer:
         self._gan = replace(config.gan, layers=min(config.gan.layers, model.generator.encoder.depth))
         self.progress, self._meter = Progress(), Meter(group)
         self._best_weights: Weights = {}
+        self._scored_on = str(group.device), "fp32" if self.spec.is_student else precision_name(dtype)  # as users tag
         self._launch = {
             "encoder": folder.config.start_from or config.encoder,
             "unit": config.unit,
@@ -185,8 +186,7 @@ class Trainer:
         if not self._gan.enabled:
             return self.dev.run(self._tagger(weights), self._spread)
         discriminator = built_discriminator(self.spec, self._gan, self._discriminator_weights())
-        placement = str(self.group.device), precision_name(self.engine.dtype)
-        network = DiscriminatingNetwork(self.spec, weights, discriminator, *placement)
+        network = DiscriminatingNetwork(self.spec, weights, discriminator, *self._scored_on)
         outcome = self.dev.run(Tagger(self.spec, weights, network=network), self._spread, list(SCORERS.values()))
         add_error_scores(self.dev, outcome)
         return outcome
@@ -235,7 +235,7 @@ class Trainer:
 
     def _tagger(self, weights: Weights) -> Tagger:
         """A plain copy of the generator: it is what gets saved, and ZeRO-3's hooks have no part in it."""
-        return Tagger(self.spec, weights, str(self.group.device), precision_name(self.engine.dtype))
+        return Tagger(self.spec, weights, *self._scored_on)
 
     def _spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Scoring can outlast the seconds between a signal and the kill, so it is given up."""

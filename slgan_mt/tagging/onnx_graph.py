@@ -16,6 +16,7 @@ from torch import Tensor
 from slgan_mt.errors import InputError
 from slgan_mt.model.encoder import EncoderSizes
 from slgan_mt.model.student import PAIR_MULTIPLIER, StudentSizes
+from slgan_mt.storage.spec import Weights, as_array
 
 _RUNTIME = "com.microsoft"
 _MOST_BYTES = 2**31 - 2**24  # of one protobuf message, less room for the nodes
@@ -24,11 +25,9 @@ _LARGEST_WEIGHT = 63
 
 
 class GraphWriter:
-    def __init__(
-        self, weights: Mapping[str, Tensor], sizes: EncoderSizes | StudentSizes, means: Mapping[str, Tensor]
-    ) -> None:
+    def __init__(self, weights: Weights, sizes: EncoderSizes | StudentSizes, means: Mapping[str, Tensor]) -> None:
         """The linear layers named in `means`, which holds their mean inputs, are written in int8."""
-        self._weights = {name: weight.float().numpy() for name, weight in weights.items()}
+        self._weights = {name: as_array(weight) for name, weight in weights.items()}
         self._sizes, self._means = sizes, means
         self._names = map("v{}".format, count())
         self._nodes: list[Any] = []
