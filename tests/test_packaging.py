@@ -49,7 +49,7 @@ def test_the_slim_wheel_tags_with_an_export_and_names_what_else_lacks(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path)
     (tmp_path / "text").write_text("小王明天去北京", encoding="utf-8")
     for arguments, said in [
-        (["predict", ROOT / "tests/saved/format1_int8", "text"], '"text": "北京"'),
+        (["predict", ROOT / "tests/saved/format1_int8", "text"], '"text":"北京"'),
         (["predict", ROOT / "tests/saved/format1", "text"], "needs torch"),
         (["train"], "Install the whole of slgan-mt"),
     ]:

@@ -28,7 +28,9 @@ from tiny import SAMPLE, tiny_settings
 
 @pytest.fixture(autouse=True)
 def in_fp32_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(Tagger, "from_pretrained", partial(Tagger.from_pretrained, device="cpu", precision="fp32"))
+    monkeypatch.setattr(
+        "slgan_mt.audit.auditor.Tagger", lambda *model, **_: Tagger(*model, "cpu", "fp32")
+    )
 
 
 def auditor_of(folder, task):

@@ -51,8 +51,6 @@ def test_the_two_encoders_share_no_weights(encoder):
 
 
 def test_what_an_encoder_cannot_do_is_named(encoder, tmp_path):
-    with pytest.raises(InputError, match=r"gan\.layers=3 .* nearest valid value is 2"):
-        Pretrained(str(encoder)).encoder(0, layers=3)
     with pytest.raises(InputError, match=r"window=129 .* nearest valid value is 128"):
         Pretrained(str(encoder)).tokenizer(129)
     with pytest.raises(InputError, match="Cannot load the encoder"):

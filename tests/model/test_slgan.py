@@ -21,7 +21,7 @@ def gradients(loss, module):
 @pytest.mark.parametrize("lambda_", [0.0, 0.3, 8.0])
 def test_one_backward_pass_gives_equations_5_and_6(encoder, fusion, lambda_):
     _, model, spec, examples = tiny_run(
-        encoder, *EXACT, f"gan.fusion={fusion}", f"gan.lambda_={lambda_}", "tasks.pos.weight=2"
+        encoder, *EXACT, "gan.layers=1", f"gan.fusion={fusion}", f"gan.lambda_={lambda_}", "tasks.pos.weight=2"
     )
     batch = to_device(training_batch(examples[:6], spec), CPU)
     features, d_features = model.generator.encoder(batch), model.discriminator.encoder(batch)
@@ -31,7 +31,7 @@ def test_one_backward_pass_gives_equations_5_and_6(encoder, fusion, lambda_):
     ):
         logits, _, losses, path = head(features, task)
         d_logits, wrong = (
-            d_head(d_features, d_head.streams(logits, task.mask_ids[1]), task),
+            d_head(d_features[task.rows], d_head.streams(logits, task.mask_ids[1]), task.sentences),
             (path != task.mask_ids[1]).long(),
         )
         crf += weight * losses.sum() / len(path)
@@ -106,10 +106,10 @@ def test_aligned_streams_do_not_give_their_origin_away(tags):
 def test_only_aligned_fusion_can_tell_where_a_tag_stands(encoder, fusion, sees_order):
     _, model, spec, examples = tiny_run(encoder, *EXACT, f"gan.fusion={fusion}")
     batch = to_device(training_batch(examples[:1], spec), CPU)
-    features, logits = model.discriminator.encoder(batch), 3 * torch.randn(len(batch.tasks[0].rows), 4)
+    features, logits = model.generator.encoder(batch)[batch.tasks[0].rows], 3 * torch.randn(len(batch.tasks[0].rows), 4)
     d_head, task = model.discriminator.heads[0], batch.tasks[0]
     straight, reversed_ = (
-        d_head(features, d_head.streams(each, task.mask_ids[1]), task) for each in (logits, logits.flip(0))
+        d_head(features, d_head.streams(each, task.mask_ids[1]), task.sentences) for each in (logits, logits.flip(0))
     )
     assert torch.allclose(straight, reversed_, atol=1e-5) != sees_order
 

@@ -69,7 +69,7 @@ def test_the_shipped_space_starts_with_the_paper_and_repeats_nothing(search):
 def test_a_finite_space_is_tried_whole_and_then_ends(search, tmp_path):
     space = space_of("gan: {layers: {low: 1, high: 3}, fusion: [paper, aligned]}\ntrain.lr: [1e-5, 0.00001]", tmp_path)
     tried = [tuple(trial.settings.values()) for trial in searched(space, search, 99)]
-    assert tried[0] == (3, "aligned", 1e-5)
+    assert tried[0] == (1, "aligned", 1e-5)
     assert sorted(tried) == [(layers, fusion, 1e-5) for layers in (1, 2, 3) for fusion in ("aligned", "paper")]
 
 
@@ -107,7 +107,7 @@ def test_paths_in_a_space_are_relative_to_it(tmp_path):
         ("gan.middle_size: {low: 64, high: 1024}", "nearest valid value is 512"),
         ("gan.middle_size: [1.5]", "gan.middle_size"),
         ("gan.fusion: {low: aligned, high: paper}", "needs numbers"),
-        ("gan.layers: [1, 3]", "gan.layers=3 is out of range"),
+        ("gan.layers: [1, -1]", "gan.layers=-1 is out of range"),
         ("gan.enabled: [false]\ngan.tau: [1, 2]", "no effect"),
         ("output: [a, b]", "cannot differ"),
         ("tasks.ws.dev: [other.conll]", "changes what is scored"),

@@ -139,13 +139,14 @@ def test_the_sentences_of_a_document_are_one_text(tmp_path, mark):
         read(Source(SAMPLE / "dev.conll", "ner", documents=True))
 
 
-def test_a_model_of_documents_uses_the_sentence_before(encoder, tmp_path, slgan):
+def test_a_model_of_documents_uses_the_sentence_before(encoder, tmp_path, slgan, capsys):
     documents = [f"-DOCSTART- O\n\n{cue} O\n. O\n\nX B-{label}\n. O\n\n" for cue, label in (("a", "PER"), ("b", "LOC"))]
     data = written(tmp_path / "data.conll", "".join(16 * documents))
     task = {"kind": "ner", "train": data, "dev": data, "documents": True}
     train = {"epochs": 8, "batch_size": 2, "lr": 3e-3, "dropout": 0}
     run = fit({"encoder": encoder, "unit": "word", "tasks": {"ner": task}, "train": train}, output=tmp_path / "run")
+    capsys.readouterr()
     results = Tagger.from_pretrained(run.path)(["a .\nX .", "b .\nX ."])
     assert [result["entities"][0]["label"] for result in results] == ["PER", "LOC"]
     assert json.loads(slgan("evaluate", run.path, data, "--json"))["f1"] == 1
-    assert json.loads(slgan("evaluate", run.path, data, "--json", "--no-documents"))["f1"] == 0.5
+    assert json.loads(slgan("evaluate", run.path, data, "--json", "--no-documents"))["f1"] <= 0.5

@@ -303,9 +303,8 @@ def test_a_run_starts_from_a_trained_model_with_new_labels_and_tasks(trained, tm
     assert new["heads.1.output.weight"][ours].equal(old["heads.2.output.weight"][theirs])
     assert new["heads.1.crf.transitions"][ours, ours_next] == old["heads.2.crf.transitions"][theirs, theirs_next]
     assert not new["heads.1.output.weight"][0].equal(old["heads.2.output.weight"][0])  # AREA is not LOC
-    config.gan.layers = 4
-    with pytest.raises(InputError, match=r"gan\.layers=4"):
-        assemble(config, load_tasks(config)[0])
+    config.gan.layers = 12
+    assert assemble(config, load_tasks(config)[0]).model.discriminator.encoder.depth == model.generator.encoder.depth
 
 
 @pytest.mark.parametrize("ds_config", ["zero2.json", "zero3.json"])
