@@ -58,10 +58,8 @@ class StudentEncoder(nn.Module):
         rows = torch.arange(len(pieces), device=pieces.device)[:, None]
         firsts, lasts = rows - batch.positions[:, None], offsets[torch.searchsorted(offsets, rows, right=True)] - 1
         # Past the edge of its window a token sees the control token there, and never another text.
-        neighbours = {
-            step: (rows + rows.new_tensor([-step, 0, step])).clamp(firsts, lasts).flatten()
-            for step in {1, *self.sizes.dilations}
-        }
+        sides = torch.arange(-1, 2, device=pieces.device)
+        neighbours = {step: (rows + step * sides).clamp(firsts, lasts).flatten() for step in {1, *self.sizes.dilations}}
         pairs = self.pairs((pieces[neighbours[1][::3]] * PAIR_MULTIPLIER + pieces) % self.sizes.pairs)
         if rate:  # or the student would lean on the pairs that it has seen, and fail on new ones
             pairs = pairs * dropout(pairs.new_ones(len(pairs), 1), 3 * rate if rate < 0.3 else rate)

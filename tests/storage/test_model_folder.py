@@ -38,9 +38,16 @@ def tags_with(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "precision", "tolerance"), [("format1", "fp32", 1e-4), ("format1_int8", "int8", 0.02)]
+    ("name", "precision", "tolerance"),
+    [
+        ("format1", "fp32", 1e-4),
+        ("format1_int8", "int8", 0.02),
+        ("format2", "fp32", 1e-4),
+        ("format2_int8", "int8", 0.02),
+        ("format2_student", "auto", 1e-4),
+    ],
 )
-def test_a_model_saved_in_format_1_still_tags_as_it_did(name, precision, tolerance):
+def test_a_model_of_each_format_still_tags_as_it_did(name, precision, tolerance):
     expected = json.loads((SAVED / f"{name}.json").read_bytes())
     assert_same_spans(Tagger.from_pretrained(SAVED / name, precision=precision)(expected["text"]), expected, tolerance)
 
