@@ -80,8 +80,8 @@ class GanConfig:
 
 @dataclass
 class TrainConfig:
-    epochs: int | None = within(None, 1)
-    patience: int | None = within(None, 1)
+    epochs: int = within(10, 1)
+    patience: int = within(3, 1)
     batch_size: int = within(16, 1)
     accumulation: int = within(1, 1)
     micro_batch_tokens: int | None = within(None, 8)

@@ -65,7 +65,7 @@ def test_a_list_of_files_is_anchored_but_a_hub_name_is_not(tmp_path, monkeypatch
 
 def test_own_data_on_the_command_line_leaves_the_sample_out():
     config = load_config(None, ["tasks.ner.kind=ner", "tasks.ner.train=mine.txt"])
-    assert list(config.tasks) == ["ner"] and config.tasks["ner"].dev is None and config.train.epochs is None
+    assert list(config.tasks) == ["ner"] and config.tasks["ner"].dev is None and config.train.epochs == 10
 
 
 @pytest.mark.parametrize(

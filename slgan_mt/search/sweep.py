@@ -15,7 +15,6 @@ from slgan_mt.search.trial_store import Trial, TrialStore
 from slgan_mt.table_formats import as_markdown
 
 USUAL_TRIALS = 30
-USUAL_GRACE = 2  # epochs, where the run chooses its own length
 TRIALS_SHOWN = 10
 
 
@@ -33,7 +32,7 @@ def sweep(
     with store.taken(space.holds):
         again = ("unfinished", "failed") if retry or not store.best else ("unfinished",)
         waiting = [trial for trial in store.trials if trial.status in again] or list(filter(None, [propose()]))
-        grace = grace or (max(1, base.train.epochs // 5) if base.train.epochs else USUAL_GRACE)
+        grace = grace or max(1, base.train.epochs // 5)
         carry_out(Plan(waiting, ds_config, list(map(without_tests, space.runs)), propose, grace), store, resources)
         if not (best := store.best):
             errors = [f"Trial {trial.name} failed: {trial.error}" for trial in store.trials if trial.error]

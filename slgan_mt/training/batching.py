@@ -24,7 +24,6 @@ _BYTES_PER_WEIGHT = 36  # with its gradients, its master copy, AdamW's moments a
 _CPU_TOKENS = 4096  # a larger micro-batch is no faster
 _CPU_BYTES = 8e9
 _FEWEST_TOKENS = 256
-_EPOCH_SCALE, _MOST_EPOCHS = 150, 30
 
 
 class Share(NamedTuple):
@@ -40,7 +39,6 @@ class Batcher:
         self._examples, self._tag_sets, self._settings, self._group = examples, tag_sets, settings, group
         self._budget = budget  # tokens in a micro-batch
         self.per_epoch = math.ceil(len(examples) / settings.batch_size)
-        self.epochs = settings.epochs or default_epochs(self.per_epoch)
 
     def epoch(self, number: int) -> list[Ints]:
         order = self._examples.draw(self._settings.temperature, self._settings.seed, number)
@@ -77,11 +75,6 @@ class Batcher:
             if all(len(share) == 1 or count_tokens(share) <= self._budget for share in shares):
                 break
         return shares[group.rank :: group.world_size], tokens, labelled
-
-
-def default_epochs(per_epoch: int) -> int:
-    """The steps grow as the square root of the corpus, so a small one trains long enough and a large one ends."""
-    return min(_MOST_EPOCHS, max(1, round(_EPOCH_SCALE / math.sqrt(per_epoch))))
 
 
 def default_token_budget(model: Slgan, device: torch.device) -> int:

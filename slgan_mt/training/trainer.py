@@ -62,7 +62,7 @@ class Trainer:
             self.engine.graphs.warm_up(self.batcher.of_one_shape(largest))
         self._agree(due=False)
         self.dev = self._evaluator({name: (name, task.dev) for name, task in tasks.items()})
-        self.total_steps = self.batcher.per_epoch * self.batcher.epochs
+        self.total_steps = self.batcher.per_epoch * config.train.epochs
         self._gan = replace(config.gan, layers=min(config.gan.layers, model.generator.encoder.depth))
         self.progress, self._meter = Progress(), Meter(group)
         self._best_weights: Weights = {}
@@ -113,8 +113,8 @@ class Trainer:
         self.progress.step += 1
 
     def _has_ended(self) -> bool:
-        done, patience = len(self.progress.epochs), self.settings.patience or math.inf
-        return done >= self.batcher.epochs or done - self.progress.best_epoch >= patience
+        done = len(self.progress.epochs)
+        return done >= self.settings.epochs or done - self.progress.best_epoch >= self.settings.patience
 
     def _train_epoch(self) -> dict[str, float]:
         settings, progress, began, epoch = self.settings, self.progress, time.perf_counter(), len(self.progress.epochs)
@@ -126,7 +126,7 @@ class Trainer:
         self._meter.restart()
         for batch in remaining:
             self.step(batch)
-            self._bar.advance(f"epoch {epoch + 1}/{self.batcher.epochs}")
+            self._bar.advance(f"epoch {epoch + 1}/{settings.epochs}")
             last, signal = batch is remaining[-1], 0
             due: int = progress.step % (settings.checkpoint_steps or math.inf) == 0
             if last or progress.step % agree_every == 0:

@@ -28,9 +28,7 @@ from tiny import SAMPLE, tiny_settings
 
 @pytest.fixture(autouse=True)
 def in_fp32_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(
-        "slgan_mt.audit.auditor.Tagger", lambda *model, **_: Tagger(*model, "cpu", "fp32")
-    )
+    monkeypatch.setattr("slgan_mt.audit.auditor.Tagger", lambda *model, **_: Tagger(*model, "cpu", "fp32"))
 
 
 def auditor_of(folder, task):

@@ -16,7 +16,7 @@ from slgan_mt.errors import InputError
 from slgan_mt.evaluation.calibration import error_average_precision
 from slgan_mt.training.assembly import assemble
 from slgan_mt.training.augmentation import swapped
-from slgan_mt.training.batching import Batcher, default_epochs
+from slgan_mt.training.batching import Batcher
 from slgan_mt.training.distributed.process_group import ProcessGroup
 from slgan_mt.training.trainer import Trainer
 
@@ -26,12 +26,6 @@ from tiny import FEW, SAMPLE, tiny_run
 def written(path, text):
     path.write_text(text, encoding="utf-8")
     return path
-
-
-def test_a_larger_corpus_gets_more_steps_but_fewer_epochs():
-    sizes = np.array([3, 32, 85, 240, 880, 3000, 10**5])
-    epochs = np.array(list(map(default_epochs, sizes)))
-    assert (np.diff(epochs) < 0).all() and (np.diff(epochs * sizes) > 0).all() and epochs[-1] == 1
 
 
 def test_tasks_that_punctuate_a_sentence_differently_share_it_and_take_turns(encoder, tmp_path):
