@@ -4,9 +4,10 @@
     Equation 5:  L_G = L_CRF + λ·L_D_out
     Equation 6:  L_D = L_D_out + L_D_truth
 
-Both players minimise and each weight is one player's, so L_CRF + L_D_out + L_D_truth gives both gradients, once the
-part that flows from the discriminator into the generator is scaled by λ. Equations 2 and 3 are in discriminator.py,
-and equation 7 is in crf.py. Every head runs on every batch, in one order: ZeRO mixes up gradients otherwise.
+Both players minimise, so L_CRF + L_D_out + L_D_truth gives both gradients, once the part that flows from the
+discriminator into the generator is scaled by λ. An encoder that they share gets λ·L_D_truth's gradient too.
+Equations 2 and 3 are in discriminator.py, and equation 7 is in crf.py.
+Every head runs on every batch, in one order: ZeRO mixes up gradients otherwise.
 """
 
 from collections.abc import Sequence
