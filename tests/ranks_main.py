@@ -33,6 +33,7 @@ def train(settings, variant, output, group):
         ds_config["zero_optimization"]["stage3_param_persistence_threshold"] = 0
     if name == "zero2":  # or it is one bucket; the embeddings are larger than this, as BERT's are than the default
         ds_config["zero_optimization"]["reduce_bucket_size"] = 4000
+        ds_config["zero_optimization"]["round_robin_gradients"] = True  # which must not reorder the weights
     trainer = Trainer(config, ds_config, load_tasks(config)[0], RunFolder(config), group)
     metrics = trainer.run(StopRequest(), lambda epochs: False)
     return {key: weight.cpu().clone() for key, weight in trainer.engine.weights().items()}, metrics

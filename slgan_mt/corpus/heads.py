@@ -37,5 +37,4 @@ def _level(sentences: Sentences, level: int) -> Iterator[Sentence]:
     for sentence in sentences:
         known = [span for spans in levels(sentence.known)[level : level + 1] for span in spans]
         unknown = [span for span in sentence.spans or () if span.label == UNKNOWN]
-        unknown = [gap for gap in unknown if not any(gap.start < end and start < gap.end for start, end, _ in known)]
         yield sentence._replace(spans=tuple(sorted(known + unknown)))

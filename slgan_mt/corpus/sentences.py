@@ -16,10 +16,10 @@ from slgan_mt.corpus.cache import Columns, Table, cached
 from slgan_mt.data.readers import Reader, checksum
 from slgan_mt.data.readers.paths import expand
 from slgan_mt.data.sentence import UNKNOWN, Sentence, Source, Span
-from slgan_mt.encoding.blocks import Block, wording_hashes
+from slgan_mt.encoding.blocks import Block, inner_wording_hashes, wording_hashes
 from slgan_mt.encoding.examples import Encoded, encode
 from slgan_mt.encoding.pieces import PieceTokenizer
-from slgan_mt.encoding.ragged import Hashes, Ints, Ragged, index_in
+from slgan_mt.encoding.ragged import Hashes, Ints, Ragged, index_in, offsets_of
 from slgan_mt.encoding.tags import TagSet
 from slgan_mt.errors import InputError
 
@@ -67,6 +67,17 @@ class Sentences(Sequence[Sentence]):
     def among(self, wordings: Hashes) -> NDArray[np.bool_]:
         return index_in(self.wordings, wordings) >= 0
 
+    @property
+    def inner_wordings(self) -> Hashes:
+        """Of the texts, and of the sentences within them."""
+        inner = self._inner_wordings()
+        return inner.values[inner.spread(np.concatenate(self._chosen()))]
+
+    def holding(self, wordings: Hashes) -> NDArray[np.bool_]:
+        """Whether each text, or a sentence within it, has one of these wordings."""
+        inner = self._inner_wordings()
+        return inner.sums(index_in(inner.values, wordings) >= 0)[self.rows] > 0
+
     def place(self, index: int) -> tuple[str, int]:
         """The file and line of a sentence."""
         ((block, row),) = self.table.locate(self.rows[[index]])
@@ -111,6 +122,18 @@ class Sentences(Sequence[Sentence]):
     def remembered(self, inputs: list[Any], compute: Callable[["Sentences"], Any]) -> Any:
         """What these sentences and `inputs` determine, from the cache if it is there."""
         return self.table.derived([xxh3_128_hexdigest(self.rows.tobytes()), *inputs], lambda _: compute(self)).facts
+
+    def _inner_wordings(self) -> Ragged:
+        """For each row of the whole table."""
+
+        def build(write: Callable[[Columns], None]) -> None:
+            for block, _, _ in self.blocks():
+                rows = list(map(inner_wording_hashes, block.texts))
+                write({"wordings": Ragged.of(np.concatenate(rows), rows)})
+
+        table = self.table.derived(["inner wordings"], build)
+        values = np.concatenate([columns["wordings"].values for columns in table.blocks])
+        return Ragged(values, offsets_of(table.column("wordings")))
 
     def _chosen(self) -> list[NDArray[np.bool_]]:
         chosen = np.zeros(self.table.offsets[-1], dtype=bool)

@@ -56,24 +56,28 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
     def outside_fold(sentences: Sentences) -> Sentences:
         return sentences.where(folds_of(sentences, settings.folds) != settings.fold) if settings.fold else sentences
 
-    devs, tests, kept_out, unseen = {}, {}, {}, []
-    for name, task in config.tasks.items():
+    # Where tasks have different texts, a document of one may hold a sentence of another.
+    texts_differ = len({each.wordings.tobytes() for each in wholes.values()}) > 1
+    devs, tests, kept_out, unseen, held_out = {}, {}, {}, [], np.empty(0, np.uint64)
+    for name, task in sorted(config.tasks.items(), key=lambda item: len(wholes[item[0]])):  # documents first
         tests[name] = {key: read(task.source(path, unit)) for key, path in task.tests(name).items()}
         dev_file = [read(task.source(task.dev, unit))] if task.dev else []
         others = [*dev_file, *tests[name].values(), *(read(task.source(path, unit)) for path in task.keep_out)]
         # Where a task's own files overlap, its published split stands.
         unseen += [np.setdiff1d(each.wordings, wholes[name].wordings) for each in others]
         if not (dev := dev_file and outside_fold(dev_file[0])):
-            dev = _hold_out(outside_fold(wholes[name]), settings.dev_share, settings.seed)
+            dev = _hold_out(outside_fold(wholes[name]), settings.dev_share, settings.seed, held_out)
             unseen.append(dev.wordings)
+            held_out = np.union1d(held_out, dev.inner_wordings) if texts_differ else held_out
         devs[name], kept_out[name] = dev, [dev, *others]
 
     # A sentence that one task is scored on would leak through the shared encoder if another trained on it.
     scored, tasks = np.concatenate(unseen), {}
+    trains = {name: outside_fold(whole.where(~whole.among(scored))) for name, whole in wholes.items()}
+    notes = _drop_texts_that_share_sentences(trains, kept_out) if texts_differ else []
     spaces_in_words = any(_has_spaced_words(wholes[name]) for name, task in config.tasks.items() if task.kind != "ner")
     for name, task in config.tasks.items():
-        whole = wholes[name]
-        train = outside_fold(whole.where(~whole.among(scored)))
+        whole, train = wholes[name], trains[name]
         if not train.labels:
             cause = "once dev, test and its fold are left out" if whole.labels else "at all. Check its kind and column"
             raise InputError(
@@ -81,7 +85,7 @@ def load_tasks(config: RunConfig) -> tuple[dict[str, Task], list[str]]:
             )
         tags = checked_tags(name, TagSet(task.kind, unit, train.labels, spaces_in_words))
         tasks[name] = Task(tags, train, devs[name], tests[name], whole, kept_out[name])
-    return tasks, data_warnings(splits_of(tasks))
+    return tasks, notes + data_warnings(splits_of(tasks))
 
 
 def checked_tags(name: str, tags: TagSet) -> TagSet:
@@ -112,11 +116,27 @@ def folds_of(sentences: Sentences, folds: int) -> Ints:
     return (sentences.wordings % folds).astype(np.int64) + 1
 
 
-def _hold_out(sentences: Sentences, share: float, seed: int) -> Sentences:
-    """Drawn by a hash of the wording, so that tasks on the same sentences hold out the same ones."""
+def _drop_texts_that_share_sentences(trains: dict[str, Sentences], kept_out: dict[str, list[Sentences]]) -> list[str]:
+    """With the dev and test sets of a task that does not itself train on those sentences. Returns warnings."""
+    scored = {name: np.concatenate([each.inner_wordings for each in sets]) for name, sets in kept_out.items()}
+    unseen = np.concatenate([np.setdiff1d(scored[name], train.inner_wordings) for name, train in trains.items()])
+    notes = []
+    for name, train in trains.items():
+        if (leaks := train.holding(unseen)).any():
+            trains[name] = train.where(~leaks)
+            notes.append(
+                f"{name} train: {leaks.sum()} of {len(train)} texts are left out, since they share a sentence with "
+                "another task's dev or test set"
+            )
+    return notes
+
+
+def _hold_out(sentences: Sentences, share: float, seed: int, by_others: Hashes) -> Sentences:
+    """What other tasks hold out comes first. The rest is drawn by a hash of the wording, alike for every task."""
     wordings = np.unique(sentences.wordings)
     lots: Hashes = np.fromiter((xxh3_64_intdigest(each.tobytes(), seed) for each in wordings), np.uint64)
-    chosen = wordings[lots.argsort()[: max(1, round(share * len(wordings)))]]
+    order = np.lexsort((lots, ~np.isin(wordings, by_others)))
+    chosen = wordings[order[: max(1, round(share * len(wordings)))]]
     return sentences.where(sentences.among(chosen), held_out=True)
 
 

@@ -26,17 +26,17 @@ def student_config(run: Path, texts: Sequence[Path], output: Path, overrides: Se
         raise InputError(f"{run} is not a finished run. Its data is needed, to train the student and to score it.")
     teacher = load_config(folder / "config.yaml")
     # The same share is held out, so that the teacher has not seen the student's dev set.
-    settings = replace(_SETTINGS, seed=teacher.train.seed, dev_share=teacher.train.dev_share)
+    held_out = {key: getattr(teacher.train, key) for key in ("seed", "dev_share", "fold", "folds")}
     student = replace(
         teacher, output=str(output.resolve()), start_from=str(folder / "model"), keep_learned=True, student="small",
-        unlabelled=[str(text.resolve()) for text in texts], gan=GanConfig(enabled=False),
-        train=settings,
+        unlabelled=[str(text.resolve()) for text in texts], dictionary=teacher.dictionary if texts else None,
+        gan=GanConfig(enabled=False), train=replace(_SETTINGS, **held_out),
     )  # fmt: skip
     return changed(student, overrides, Path.cwd())
 
 
 def side_by_side(config: RunConfig, metrics: dict[str, Any]) -> Rows:
-    """Teacher and student: F1 on each test set, or else on dev; speed on this machine; and size."""
+    """Teacher and student: F1 on each test set, or else on dev; speed on this machine's CPU; and size."""
     teacher, student = Path(config.start_from or ""), Path(config.output, "model")
     task = next(iter(config.tasks.values()))
     texts = [each.text for each in labelled_sentences(task.source(task.train, config.unit))[:2000]]
@@ -49,9 +49,8 @@ def side_by_side(config: RunConfig, metrics: dict[str, Any]) -> Rows:
         split = "test" if metrics["test"] else "dev"
         row = {"model": name} | {f"{key} {split} F1": f"{100 * each['f1']:.2f}" for key, each in scores[split].items()}
         megabytes = sum(path.stat().st_size for path in model.iterdir()) / 1e6
-        rows.append(
-            row | {"characters/s": f"{_speed(Tagger.from_pretrained(model), texts):,.0f}", "MB": f"{megabytes:.0f}"}
-        )
+        speed = _speed(Tagger.from_pretrained(model, "cpu"), texts)
+        rows.append(row | {"characters/s": f"{speed:,.0f}", "MB": f"{megabytes:.0f}"})
     return rows
 
 

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from slgan_mt.data.sentence import Sentence, Unit
 from slgan_mt.encoding.ragged import Hashes, Ints, Ragged, offsets_of
+from slgan_mt.encoding.sentence_splitter import split_sentences
 from slgan_mt.encoding.tags import Spans
 from slgan_mt.encoding.units import Units, split_units
 
@@ -21,6 +22,12 @@ def wording_hashes(texts: Iterable[str]) -> Hashes:
     """Of the texts' letters and digits, since two files may space or punctuate one sentence differently."""
     bare = (re.sub(r"\W+", "", normalize("NFKC", text)) or text for text in texts)
     return np.fromiter((xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in bare), np.uint64)
+
+
+def inner_wording_hashes(text: str) -> Hashes:
+    """Of a text and, since it may be a document, of its lines and their sentences."""
+    wholes = {text, *filter(str.strip, text.split("\n"))}
+    return np.unique(wording_hashes(wholes.union(*map(split_sentences, wholes))))
 
 
 class Block(NamedTuple):

@@ -1,6 +1,6 @@
 """Rows of different lengths in one flat array, so that a whole block of sentences is one NumPy call."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ class Ragged:
     offsets: Ints  # [rows + 1]
 
     @staticmethod
-    def of(values: NDArray[Any], rows: Sequence[Sequence[Any]]) -> "Ragged":
+    def of(values: NDArray[Any], rows: Sequence[Sized]) -> "Ragged":
         """`values` cut into the lengths of `rows`."""
         return Ragged(values, offsets_of(np.fromiter(map(len, rows), np.int64, len(rows))))
 

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import pairwise
 from unicodedata import normalize
 
 import regex
@@ -41,6 +42,11 @@ def sentence_starts(text: str) -> list[int]:
         if after is not None:
             starts.append(offset := after)
     return starts
+
+
+def split_sentences(text: str) -> list[str]:
+    parts = (text[start:end].strip() for start, end in pairwise([0, *sentence_starts(text), len(text)]))
+    return list(filter(None, parts))
 
 
 def _within(paragraph: str) -> Iterator[int]:

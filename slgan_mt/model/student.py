@@ -26,7 +26,7 @@ class StudentSizes:
 
     @staticmethod
     def named(size: str, vocabulary: int) -> "StudentSizes":
-        embedding = min(96, _MOST_PIECE_WEIGHTS // vocabulary // 8 * 8)
+        embedding = max(8, min(96, _MOST_PIECE_WEIGHTS // vocabulary // 8 * 8))
         if size == "small":
             return StudentSizes(vocabulary, embedding, 131_071, 24, 128, 64, [1, 2, 4, 1])
         return StudentSizes(vocabulary, embedding, 131_071, 24, 256, 128, [1, 2, 4, 8, 2, 1])

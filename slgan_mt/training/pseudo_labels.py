@@ -41,7 +41,7 @@ def labelled(predicted: Iterable[Sentence], task: str, masks_doubts: bool) -> It
     """With the model's spans of one task. Between words no span means unknown, and between entities it needs a mask."""
     for sentence in predicted:
         sure, doubts = _of_task(sentence, task)
-        yield sentence._replace(spans=tuple(sorted(sure + _masks(doubts, sure) * masks_doubts)))
+        yield sentence._replace(spans=tuple(sorted(sure + _masks(doubts) * masks_doubts)))
 
 
 def completed(
@@ -52,7 +52,7 @@ def completed(
         own, (sure, doubts) = list(sentence.spans or ()), _of_task(prediction, task)
         own += _apart([span for span in sure if span.label in labels], own)
         doubts = [span for span in doubts if span.label in labels or span.label == ""]
-        yield sentence._replace(spans=tuple(sorted(own + _masks(doubts, own))))
+        yield sentence._replace(spans=tuple(sorted(own + _masks(doubts))))
 
 
 def _spans(
@@ -80,10 +80,10 @@ def _apart(spans: Sequence[Span], others: Sequence[Span]) -> list[Span]:
     return [span for span in spans if not any(span.start < end and start < span.end for start, end, _ in others)]
 
 
-def _masks(doubts: Sequence[Span], labelled: Sequence[Span]) -> list[Span]:
-    """The doubts that overlap no label, as unlabelled spans that do not overlap each other."""
+def _masks(doubts: Sequence[Span]) -> list[Span]:
+    """The doubts as unlabelled spans that do not overlap each other. Where one meets a label, the label holds."""
     result: list[Span] = []
-    for start, end, _ in _apart(doubts, labelled):
+    for start, end, _ in doubts:
         if result and start < result[-1].end:
             start, end = result[-1].start, max(end, result.pop().end)
         result.append(Span(start, end, UNKNOWN))

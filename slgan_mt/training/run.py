@@ -11,6 +11,7 @@ from slgan_mt.config import RunConfig, without_tests
 from slgan_mt.corpus.checks import piece_warnings
 from slgan_mt.corpus.tasks import load_tasks, splits_of
 from slgan_mt.errors import InputError
+from slgan_mt.storage.model_folder import load_model, locate_model
 from slgan_mt.training.distributed.supervision import StopRequest
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.process import free_last_run, starting_up
@@ -26,7 +27,7 @@ def train(config: RunConfig, ds_config: dict[str, Any], on_epoch: OnEpoch = lamb
     folder = RunFolder(config)
     metrics = folder.finished()
     if metrics is None:
-        if config.unlabelled and not (config.start_from and config.keep_learned):
+        if config.unlabelled and _needs_first_stage(config):
             config = _after_first_stage(config, ds_config, folder, speaks)
         metrics = _train(config, ds_config, folder, speaks, on_epoch)
     elif speaks:
@@ -39,16 +40,36 @@ def train(config: RunConfig, ds_config: dict[str, Any], on_epoch: OnEpoch = lamb
     return metrics
 
 
+def _needs_first_stage(config: RunConfig) -> bool:
+    """A starting model that lacks one of the data's labels would teach that the unlabelled text has none of it."""
+    if not (config.start_from and config.keep_learned):
+        return True
+    known = load_model(locate_model(config.start_from))[0]
+    return not config.student and any(
+        {*task.tags.labels} - {*known.labels(name)} for name, task in load_tasks(config)[0].items()
+    )
+
+
 def _after_first_stage(config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, speaks: bool) -> RunConfig:
     """Self-training starts from a model of the labelled files alone, which labels the text."""
     folder.check_inputs()
     first = RunFolder(replace(without_tests(config), output=str(folder.first_stage), unlabelled=[], dictionary=None))
-    if not (folder.goes_on or first.finished()):
+    if not (folder.goes_on or _has_finished(first.config)):
         if speaks:
             report.say("First, training on the labelled files alone")
         _train(first.config, ds_config, first, speaks, lambda epochs: False)
         free_last_run()
     return replace(config, start_from=str(first.model), keep_learned=True)
+
+
+def _has_finished(first_stage: RunConfig) -> bool:
+    """Even under `overwrite`, since only an unfinished run still has the folder of its first stage."""
+    try:
+        return bool(RunFolder(replace(first_stage, overwrite=False)).finished())
+    except InputError:
+        if first_stage.overwrite:
+            return False
+        raise
 
 
 def _train(

@@ -43,37 +43,27 @@ class Teacher:
                     "another name, or set keep_learned=false."
                 )
             tags = checked_tags(name, TagSet(tags.kind, tags.unit, {*tags.labels, *spec.labels(name)}, spaces))
-            parts = self._own_data(name, own[name]) if name in own else self._from_others(name, tags, own)
+            parts = [self._own_data(name, own[name])] if name in own else []
+            # A student that is given no text learns each task on the other tasks' text too.
+            if name in spec.tasks and (name not in own or (self._config.student and not self._config.unlabelled)):
+                parts += self._from_others(name, tags, own)
             if self._config.unlabelled and name in spec.tasks:
                 parts.append(self._labelled(name, tags, self._unlabelled))
             whole = store_derived(parts, ["joined"], tags, partial(chain, *parts)) if parts[1:] else parts[0]
             heads[name] = Head(tags, whole, own[name].weight if name in own else 1.0)
         return heads
 
-    def _own_data(self, name: str, head: Head) -> list[Sentences]:
+    def _own_data(self, name: str, head: Head) -> Sentences:
         tags, sentences, _ = head
         if tags.kind != "ner" or not (missing := sorted({*self._spec.labels(name)} - {*tags.labels})):
-            parts = [sentences]
-        else:
-            predicted = self._predicted([sentences], [], lambda: sentences)
-            parts = [
-                store_derived(
-                    [predicted],
-                    ["completed", name, missing],
-                    tags,
-                    lambda: completed(sentences, predicted, name, missing),
-                )
-            ]
-        if self._config.student and not self._config.unlabelled:  # it learns each task on the other tasks' text too
-            others = [task.train.where(~task.train.among(sentences.wordings)) for task in self._tasks.values()]
-            parts += [
-                self._labelled(name, tags, self._predicted([each], [], partial(iter, each))) for each in others if each
-            ]
-        return parts
+            return sentences
+        predicted = self._predicted([sentences], [], lambda: sentences)
+        derive = partial(completed, sentences, predicted, name, missing)
+        return store_derived([predicted], ["completed", name, missing], tags, derive)
 
     def _from_others(self, name: str, tags: TagSet, own: Mapping[str, Head]) -> list[Sentences]:
-        """Each distinct text of the run's data, once."""
-        parts, seen = [], np.empty(0, np.uint64)
+        """Each distinct text of the run's data that this task lacks, once."""
+        parts, seen = [], own[name].sentences.wordings if name in own else np.empty(0, np.uint64)
         for head in own.values():
             if new := head.sentences.where(~head.sentences.among(seen)):
                 parts.append(self._labelled(name, tags, self._predicted([new], [], partial(iter, new))))

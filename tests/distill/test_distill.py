@@ -1,18 +1,24 @@
 """A student is an ordinary run, and an ordinary model."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 from safetensors.torch import load_file
 
 from slgan_mt import Tagger
-from slgan_mt.config import load_config
+from slgan_mt.config import as_yaml, load_config
+from slgan_mt.corpus.heads import Head, by_level
+from slgan_mt.corpus.sentences import store_derived
 from slgan_mt.corpus.tasks import load_tasks
 from slgan_mt.data.readers import read
 from slgan_mt.data.sentence import UNKNOWN, Sentence, Source, Span
 from slgan_mt.distill.student_run import student_config
+from slgan_mt.encoding.examples import View, build_examples
+from slgan_mt.encoding.tags import TagSet
 from slgan_mt.export.exporter import export_model
+from slgan_mt.storage.model_folder import load_model
 from slgan_mt.training import teacher
 from slgan_mt.training.assembly import assemble
 from slgan_mt.training.pseudo_labels import completed, labelled
@@ -77,6 +83,26 @@ def test_refusals_name_the_cause(trained, slgan, tmp_path):
         assert cause in slgan("distill", *arguments, "--output", tmp_path / "student", status=2)
     with pytest.raises(ValueError, match="set start_from"):
         load_config(None, ["student=small"])
+
+
+def test_without_text_a_student_gets_each_other_text_once_and_the_teachers_fold(trained, tmp_path):
+    teacher = shutil.copytree(trained.folder, tmp_path / "teacher")
+    settings = ["train.fold=2", "dictionary=words.txt", "unlabelled=[raw.txt]", f"tasks.ner.train={SAMPLE}/dev.conll"]
+    (teacher / "config.yaml").write_text(as_yaml(load_config(teacher / "config.yaml", settings)), encoding="utf-8")
+    config = student_config(teacher, [], tmp_path / "student", [])
+    tasks = load_tasks(config)[0]
+    assert config.train.fold == 2
+    assert len(assemble(config, tasks).examples) == len(tasks["ws"].train) + len(tasks["ner"].train)
+
+
+def test_a_doubt_inside_a_sure_entity_is_masked_on_the_inner_level():
+    predicted = [Sentence("abcd", (), (Span(0, 4, "ner\t1\tORG"), Span(1, 3, "ner\t0\tLOC")))]
+    tags = TagSet("ner", "char", ["ORG", "LOC"])
+    sentences = store_derived([], ["a doubt"], tags, lambda: labelled(predicted, "ner", masks_doubts=True))
+    heads = by_level({"ner": Head(tags, sentences)}, {"ner": tags, "ner#2": tags})
+    views = [View(list(head.sentences), head.tags, "labels") for head in heads.values()]
+    (example,) = build_examples(views, "char", load_model(MODEL)[0].tokenizer)
+    assert [target.labelled for target in example.targets.values()] == [4, 2]
 
 
 def test_confident_spans_become_labels_and_doubts_become_masks():

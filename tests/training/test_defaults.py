@@ -86,6 +86,24 @@ def test_a_test_sentence_is_left_out_of_other_tasks_and_counted(slgan, encoder, 
     assert {each["name"]: each.get("also_in_train") for each in checked["splits"]}["ws test"] == 40
 
 
+@pytest.mark.parametrize("documents_have_dev", [False, True])
+def test_no_document_of_one_task_holds_a_scored_sentence_of_another(tmp_path, documents_have_dev):
+    blocks = (SAMPLE / "train.conll").read_text("utf-8").strip().split("\n\n")
+    documents = ["# newdoc\n" + "\n\n".join(blocks[first : first + 5]) + "\n\n" for first in range(0, len(blocks), 5)]
+    files = {"train": written(tmp_path / "all", "".join(documents))}
+    if documents_have_dev:
+        files = {"train": written(tmp_path / "a", "".join(documents[5:])), "dev": written(tmp_path / "b", documents[0])}
+    settings = task("ws", "ws", train=SAMPLE / "train.conll") + task("ner", "ner", documents=True, **files)
+    tasks, warnings = load_tasks(load_config(None, settings))
+
+    def lines(*splits):
+        return {line for split in splits for text in split.texts() for line in text.split("\n")}
+
+    assert lines(tasks["ws"].dev, tasks["ner"].dev).isdisjoint(lines(tasks["ws"].train, tasks["ner"].train))
+    assert any("share a sentence" in warning for warning in warnings)
+    assert len(tasks["ws"].train) > 220 and len(tasks["ner"].train) > (20 if documents_have_dev else 45)
+
+
 def test_where_a_tasks_own_files_overlap_the_unseen_sentences_are_scored_too(run, slgan, tmp_path):
     both = written(
         tmp_path / "both", "\n".join((SAMPLE / name).read_text("utf-8") for name in ("dev.conll", "test.conll"))

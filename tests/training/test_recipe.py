@@ -1,4 +1,4 @@
-"""What decides how much a run learns: its length, its text, and its documents."""
+"""What decides how much a run learns: its text, its variation, and its documents."""
 
 import json
 
@@ -111,6 +111,29 @@ def test_self_training_starts_from_the_labelled_files_and_keeps_to_its_dictionar
     written(words, "王明\n")
     with pytest.raises(InputError, match="other contents of dictionary"):
         fit(None, *arguments)
+
+
+def test_a_starting_model_learns_a_new_label_before_it_labels_the_text(trained, tmp_path):
+    new = written(tmp_path / "new.conll", (SAMPLE / "dev.conll").read_text("utf-8").replace("-LOC", "-AREA"))
+    text = written(tmp_path / "raw.txt", "小李后天去广州。\n")
+    for name, data in (("known", SAMPLE / "dev.conll"), ("new", new)):
+        settings = {
+            "start_from": trained.folder,
+            "unlabelled": [text],
+            "tasks": {"ner": {"kind": "ner", "train": data}},
+        }
+        run = fit(settings, "train.epochs=1", output=tmp_path / name)
+        assert ("first_stage_dev" in run.metrics) == (name == "new")
+
+
+def test_a_requeued_job_with_overwrite_keeps_its_first_stage(encoder, tmp_path, monkeypatch, capsys):
+    text = written(tmp_path / "raw.txt", "小李后天去广州。\n")
+    arguments = [f"encoder={encoder}", f"output={tmp_path / 'run'}", *FEW[:4], f"unlabelled=[{text}]", "overwrite=true"]
+    monkeypatch.delattr("slgan_mt.training.teacher.predictions")  # so that each launch dies between the stages
+    for epochs, trains_first_stage in ((1, True), (1, False), (2, True)):
+        with pytest.raises(NameError, match="predictions"):
+            fit(None, *arguments, f"train.epochs={epochs}")
+        assert ("labelled files alone" in capsys.readouterr().err) == trains_first_stage
 
 
 def test_a_missing_text_is_named_before_any_training(encoder, tmp_path):

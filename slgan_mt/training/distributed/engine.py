@@ -133,7 +133,8 @@ class Engine:
 
 
 def _completed(ds_config: dict[str, Any], dtype: torch.dtype, group: ProcessGroup) -> dict[str, Any]:
-    zero = ds_config["zero_optimization"] | {"parameter_alignment": False}  # `_blocks` knows where each one lies
+    # Either would move the parameters from where `_blocks` looks for them.
+    zero = ds_config["zero_optimization"] | {"parameter_alignment": False, "round_robin_gradients": False}
     if group.world_size == 1:  # there is nothing to overlap, and DeepSpeed would wait for the device at every step
         zero |= {"overlap_comm": False} | ({"contiguous_gradients": False} if "offload_optimizer" not in zero else {})
     if zero["stage"] == 3:

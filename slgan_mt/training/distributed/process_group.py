@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from torch import Tensor, distributed
 from slgan_mt.errors import InputError
 from slgan_mt.model.hardware import gpu_fault, limit_primitive_cache
 from slgan_mt.training.process import keep_freed_memory
+
+_threads_at_start = cache(torch.get_num_threads)  # a process may train several runs
 
 
 class ProcessGroup:
@@ -42,7 +45,7 @@ class ProcessGroup:
             keep_freed_memory()
             limit_primitive_cache()
         if local_count > 1 and "OMP_NUM_THREADS" not in os.environ:
-            torch.set_num_threads(max(1, torch.get_num_threads() // local_count))
+            torch.set_num_threads(max(1, _threads_at_start() // local_count))
         self.one_node = local_count == self.world_size
         if not distributed.is_initialized():
             self._join()
