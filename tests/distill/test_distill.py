@@ -87,7 +87,8 @@ def test_refusals_name_the_cause(trained, slgan, tmp_path):
 
 def test_without_text_a_student_gets_each_other_text_once_and_the_teachers_fold(trained, tmp_path):
     teacher = shutil.copytree(trained.folder, tmp_path / "teacher")
-    settings = ["train.fold=2", "dictionary=words.txt", "unlabelled=[raw.txt]", f"tasks.ner.train={SAMPLE}/dev.conll"]
+    (tmp_path / "ner").write_text("".join(f"{number}\tO\n京\tB-LOC\n\n" for number in range(20)), encoding="utf-8")
+    settings = ["train.fold=2", "dictionary=words.txt", "unlabelled=[raw.txt]", f"tasks.ner.train={tmp_path}/ner"]
     (teacher / "config.yaml").write_text(as_yaml(load_config(teacher / "config.yaml", settings)), encoding="utf-8")
     config = student_config(teacher, [], tmp_path / "student", [])
     tasks = load_tasks(config)[0]
@@ -96,7 +97,7 @@ def test_without_text_a_student_gets_each_other_text_once_and_the_teachers_fold(
 
 
 def test_a_doubt_inside_a_sure_entity_is_masked_on_the_inner_level():
-    predicted = [Sentence("abcd", (), (Span(0, 4, "ner\t1\tORG"), Span(1, 3, "ner\t0\tLOC")))]
+    predicted = [Sentence("abcd", ((0, 4),), (Span(0, 4, "ner\t1\tORG"), Span(1, 3, "ner\t0\tLOC")))]
     tags = TagSet("ner", "char", ["ORG", "LOC"])
     sentences = store_derived([], ["a doubt"], tags, lambda: labelled(predicted, "ner", masks_doubts=True))
     heads = by_level({"ner": Head(tags, sentences)}, {"ner": tags, "ner#2": tags})
