@@ -390,6 +390,7 @@ def test_unlabelled_sentences_have_no_spans(content, kind, expected):
         ("d1 a O\nd1 b O\n\nd1 c O\nd1 d O\n\nd2 e O\nd2 f O\n", "ner", {}, "'d1' seems to number a document"),
         ("pos\ttag\tword\nNN\tO\tcat\n", "ner", {}, "the tokens are in column 3"),
         ("我们|来|了\n你|好\n不 是\n", "ws", {}, "line 3: no | parts the words"),
+        *((f"{top}\n我们|来|了\n你|好\n", "ws", {}, "line 1: no | parts") for top in ("Report|||", "sep=|", "```txt")),
         ("Học_sinh Việt_Nam\nHọc_sinh Nông_thôn\n", "ws", {}, "set `underscores`"),
         ("Tôi là sinh_viên\nanh yêu em\n", "ws", {}, "set `underscores`"),
         ("他 来\n他 去 [青岛 港]ns\n", "ws", {}, "line 2: the brackets of '[青岛 港]ns' are markup"),

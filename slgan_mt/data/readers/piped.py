@@ -13,6 +13,7 @@ from slgan_mt.errors import InputError
 
 PIPE = "|"
 TAGGED_ITEM = re.compile(r"[^|]+(\|[!-{]+){1,3}")
+NO_SENTENCE = re.compile(r"```\w*|sep=\||[^|]+\|{2,}")  # a Markdown fence, or a spreadsheet's separator or title
 BEST_MARKUP = re.compile(r"</?(NE|AB|POEM)>")  # around the names, abbreviations and poems of the Thai BEST corpus
 
 
@@ -32,7 +33,7 @@ def read_piped(head: list[str], lines: Iterable[str], source: Source) -> Iterato
     if detect_tag_mark(line.replace(PIPE, " ") for line in head):
         raise InputError(f"{source.file}: words that have tags are parted by |; put spaces between them")
     for number, line in enumerate(lines, 1):
-        if PIPE not in line and len(line.split()) > 1:
+        if (PIPE not in line and len(line.split()) > 1) or NO_SENTENCE.fullmatch(line.strip()):
             raise error_at(source.file, number, f"no | parts the words of {line[:60]!r}, as in the other lines")
         cells = BEST_MARKUP.sub("", line).strip().split(PIPE)
         if all(map(QUOTED.fullmatch, cells)):  # by a spreadsheet
