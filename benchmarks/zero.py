@@ -1,10 +1,12 @@
 """One rank of benchmarks/zero.sh. Each batch is timed on the free link and on the limited one, in turn."""
 
+import ctypes
 import subprocess
 import time
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import Annotated
 
 import psutil
@@ -15,7 +17,24 @@ from slgan_mt.corpus.tasks import load_tasks
 from slgan_mt.training.folder import RunFolder
 from slgan_mt.training.process import starting_up
 
-STEPS = 6
+STEPS = 4
+
+
+class _MallocInfo(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _names = ("arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost")
+    _fields_ = [(name, ctypes.c_size_t) for name in _names]
+
+
+def _watch_allocations(sizes: list[int]) -> None:
+    """The bytes in use, as a GPU's allocator would count them. The resident size also has what was freed."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = _MallocInfo
+    while True:
+        info = mallinfo()
+        sizes.append(info.uordblks + info.hblkhd)
+        time.sleep(0.02)
 
 
 def main(stage: int, rate: str, settings: Annotated[list[str] | None, typer.Argument()] = None) -> None:
@@ -28,6 +47,8 @@ def main(stage: int, rate: str, settings: Annotated[list[str] | None, typer.Argu
         trainer = Trainer(config, ds_config, load_tasks(config)[0], RunFolder(config), group)
     updates: list[float] = []  # when the gradient was whole and reduced
     trainer.engine.optimizer.register_step_pre_hook(lambda *_: updates.append(time.perf_counter()))
+    allocated: list[int] = []
+    Thread(target=_watch_allocations, args=(allocated,), daemon=True).start()
 
     seconds: dict[str, list[tuple[float, float]]] = {"1000gbit": [], rate: []}  # to the update, and to the end
     for batch in trainer.batcher.epoch(0)[: STEPS + 1]:
@@ -39,12 +60,15 @@ def main(stage: int, rate: str, settings: Annotated[list[str] | None, typer.Argu
             timings.append((updates[-1] - began, time.perf_counter() - began))
     free, limited = (timings[1:] for timings in seconds.values())
     waiting = median(slow[0] - quick[0] for slow, quick in zip(limited, free, strict=True))
-    memory = max(group.gather(psutil.Process().memory_info().rss))  # training keeps what it frees, so this is its peak
+    time.sleep(0.1)
+    sizes = allocated[-1], max(allocated), psutil.Process().memory_info().rss
+    between, peak, resident = (max(group.gather(size)) / 1e9 for size in sizes)
     if group.first:
         steps = [median(whole for _, whole in timings) for timings in (free, limited)]
         print(
             f"Stage {stage}: a step takes {steps[0]:.2f} s on the free link and {steps[1]:.2f} s at {rate}, "
-            f"which delays the update by {waiting:.2f} s. A rank has {memory / 1e9:.2f} GB."
+            f"which delays the update by {waiting:.2f} s. "
+            f"A rank uses {between:.2f} GB between steps and {peak:.2f} GB at most, with {resident:.2f} GB resident."
         )
 
 

@@ -12,6 +12,7 @@ for rank in 0 1; do
     for link in lo wire; do ip -n "${spaces[rank]}" link set "$link" up; done
 done
 
+export HF_HUB_OFFLINE=1 # the namespaces reach no hub, so an earlier run must have cached the encoder
 export WORLD_SIZE=2 MASTER_ADDR=192.0.2.1 MASTER_PORT=29500 GLOO_SOCKET_IFNAME=wire DS_ACCELERATOR=cpu OMP_NUM_THREADS=1
 for stage in 1 2 3; do
     for rank in 0 1; do

@@ -24,8 +24,10 @@ class ZeroState:
         self.master: Tensor = (
             zero.single_partition_of_fp32_groups if stage < 3 else zero.fp32_partitioned_groups_flat
         )[0]
-        if stage < 3 and not zero.cpu_offload:
-            working = zero.parallel_partitioned_bit16_groups[0][rank]
+        if not (zero.cpu_offload if stage < 3 else zero.offload_optimizer or zero.offload_param):
+            working = (
+                zero.parallel_partitioned_bit16_groups[0][rank] if stage < 3 else zero.fp16_partitioned_groups_flat[0]
+            )
             if working.dtype == torch.float32:  # ZeRO keeps a second fp32 copy, and copies it back at every step
                 self.master.data = working.data
 
