@@ -4,20 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
-import torch
 
 from slgan_mt.data.sentence import Sentence, Span, levels
 from slgan_mt.encoding.batch import Batch, pack
 from slgan_mt.encoding.budgets import by_token_budget, cut_to_fit
 from slgan_mt.encoding.examples import Example, View, build_examples
 from slgan_mt.encoding.ragged import Ints
-from slgan_mt.model.discriminator import RIGHT
-from slgan_mt.model.hardware import to_device
+from slgan_mt.model.hardware import precision_name
 from slgan_mt.storage.model_folder import load_model
 from slgan_mt.tagging.network import Lattice
 from slgan_mt.tagging.tagger import Tagger
 from slgan_mt.tagging.torch_backend import TorchNetwork
 from slgan_mt.training.discriminator_file import load_discriminator
+from slgan_mt.training.error_detection import DiscriminatingLattice, DiscriminatingNetwork
 from slgan_mt.training.folder import RunFolder
 
 IMPOSSIBLE_NATS = 80.0  # about the least probability that fp32 holds
@@ -53,10 +52,11 @@ class Auditor:
         spec, weights = load_model(run.model)
         # The discriminator needs the features in torch, where a student runs only if it is given a precision.
         tagger = Tagger(spec, weights, precision="fp32" if spec.is_student else "auto", check=True)
-        self._spec, self.network, self._device, self._task = tagger.spec, tagger.network, tagger.device, task
-        self.tags = tagger.spec.tags(task)
-        kept = run.discriminator.exists()
-        self._discriminator = load_discriminator(run.discriminator, tagger.spec, tagger.device) if kept else None
+        self._spec, self.network, self._task, self.tags = spec, tagger.network, task, spec.tags(task)
+        if run.discriminator.exists():  # this network hands the discriminator the features of the generator's one pass
+            placement = str(tagger.device), precision_name(cast(TorchNetwork, tagger.network).dtype)
+            discriminator = load_discriminator(run.discriminator, spec, tagger.device)
+            self.network = DiscriminatingNetwork(spec, weights, discriminator, *placement)
 
     def findings(self, sentences: Sequence[Sentence]) -> Iterator[Finding]:
         """Of nested entities, only the outermost are audited."""
@@ -93,7 +93,8 @@ class Auditor:
             np.log(lattice.probabilities(path, cuts, temperature).clip(np.exp(-IMPOSSIBLE_NATS)))
             for path in (best, labelled)
         )
-        against, changed = self._surprisals(decoded), best != labelled
+        against = lattice.surprisals(labelled) if isinstance(lattice, DiscriminatingLattice) else None
+        changed = best != labelled
         firsts, offsets = np.flatnonzero(cuts), batch.tasks[0].sentences.offsets
         unlabelled = batch.tasks[0].mask_ids[1] >= len(self.tags)
         differs = np.logical_or.reduceat(changed, firsts) & ~np.logical_or.reduceat(unlabelled, firsts)
@@ -107,21 +108,6 @@ class Auditor:
                 crf=float(for_best[after - 1] - for_labelled[after - 1]) / len(own),
                 discriminator=None if against is None else float(against[own].max()),
             )  # fmt: skip
-
-    @torch.inference_mode()
-    def _surprisals(self, decoded: DecodedBatch) -> np.ndarray | None:
-        """For each of the file's tags, the nats that the discriminator holds against its being right."""
-        if self._discriminator is None:
-            return None
-        batch = to_device(decoded.batch, self._device)
-        emissions, path = (
-            torch.as_tensor(each, device=self._device) for each in (decoded.lattice.emissions, decoded.labelled)
-        )
-        head = self._discriminator.by_number[list(self._spec.heads).index(self._task)]
-        encoder = self._discriminator.encoder or cast(TorchNetwork, self.network).generator.encoder
-        features = encoder(batch)[batch.tasks[0].rows].float()
-        logits = head(features, head.streams(emissions, path), batch.tasks[0].sentences)
-        return -logits[:, 1].log_softmax(-1)[:, RIGHT].numpy(force=True)
 
     def _unknown_labels(self, sentences: Sequence[Sentence], example: Example, best: Ints) -> Iterator[Finding]:
         """No path holds a label that the model never saw, which is most often mistyped."""

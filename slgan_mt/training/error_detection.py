@@ -49,7 +49,7 @@ class DiscriminatingNetwork(TorchNetwork):
         (logits, features), lengths = logits, np.diff(offsets).tolist()
         sentences = Sequences(self._place(offsets), lengths, max(lengths))
         crf = super().lattice(head, logits, mask_ids, offsets, forbidden)
-        return _DiscriminatingLattice(
+        return DiscriminatingLattice(
             crf, self._heads[head], torch.as_tensor(logits).to(self.device), features, sentences
         )
 
@@ -65,7 +65,7 @@ class DiscriminatingNetwork(TorchNetwork):
         return super()._gather(list(logits), rows)
 
 
-class _DiscriminatingLattice(NamedTuple):
+class DiscriminatingLattice(NamedTuple):
     crf: Lattice
     head: DiscriminatorHead
     logits: Tensor  # [units, tags]
@@ -79,12 +79,19 @@ class _DiscriminatingLattice(NamedTuple):
     def best_path(self) -> Ints:
         return self.crf.best_path()
 
-    @torch.inference_mode()
     def probabilities(self, path: Ints, opens: Bools, temperature: float) -> Floats:
         if temperature != _BY_DISCRIMINATOR:
             return self.crf.probabilities(path, opens, temperature)
-        streams = self.head.streams(self.logits, torch.as_tensor(path, device=self.logits.device))
-        logits = self.head(self.features, streams, self.sentences)[:, 0]  # on the generator's own stream
-        totals = np.append(0, logits.log_softmax(-1)[:, RIGHT].numpy(force=True).cumsum(dtype=np.float64))
+        totals = np.append(0, self._log_right(path)[:, 0].cumsum(dtype=np.float64))
         firsts = np.maximum.accumulate(np.arange(len(path)) * opens)
         return np.exp(totals[1:] - totals[firsts])
+
+    def surprisals(self, path: Ints) -> Floats:
+        """For each tag of a path that is not the generator's, the nats that the discriminator holds against it."""
+        return -self._log_right(path)[:, 1]
+
+    @torch.inference_mode()
+    def _log_right(self, path: Ints) -> Floats:
+        """[units, 2]: the log probability that a tag is right, in the generator's stream and in that of `path`."""
+        streams = self.head.streams(self.logits, torch.as_tensor(path, device=self.logits.device))
+        return self.head(self.features, streams, self.sentences).log_softmax(-1)[..., RIGHT].numpy(force=True)
