@@ -88,8 +88,9 @@ def trim(most_bytes: float = MOST_BYTES) -> int:
     """Remove what has long been unused, and then the least recently used. Returns the bytes that are left."""
     entries: dict[str, list[tuple[Path, os.stat_result]]] = defaultdict(list)
     for path in cache_folder().glob("*"):
-        with suppress(OSError):  # another process may be trimming too
-            entries[path.stem].append((path, path.stat()))
+        with suppress(OSError):  # another process may have just renamed or removed it
+            status = path.stat()
+            entries[path.stem].append((path, status))
     used = {key: max(status.st_mtime for _, status in files) for key, files in entries.items()}
     total = left = 0
     for key in sorted(entries, key=used.__getitem__, reverse=True):

@@ -270,6 +270,13 @@ sentences.store(sentences.Source(pathlib.Path(sys.argv[1]), "ner"))
     assert sorted(path.suffix for path in folder.iterdir()) == [".arrow", ".json", ".lock"]
 
 
+def test_a_file_that_vanishes_while_the_cache_is_trimmed_is_passed_over(source, folder):
+    store(source)
+    size = cache.trim()
+    (folder / "vanished.arrow").symlink_to(folder / "absent")  # listed, but gone when it is looked at
+    assert cache.trim() == size > 0
+
+
 def test_the_cache_drops_what_is_old_or_too_much_and_can_be_cleared(source, folder, slgan):
     def entries():
         return len(list(folder.glob("*.arrow")))
