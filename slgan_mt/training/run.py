@@ -44,10 +44,10 @@ def _needs_first_stage(config: RunConfig) -> bool:
     """A starting model that lacks one of the data's labels would teach that the unlabelled text has none of it."""
     if not (config.start_from and config.keep_learned):
         return True
+    if config.student:
+        return False
     known = load_model(locate_model(config.start_from))[0]
-    return not config.student and any(
-        {*task.tags.labels} - {*known.labels(name)} for name, task in load_tasks(config)[0].items()
-    )
+    return any({*task.tags.labels} - {*known.labels(name)} for name, task in load_tasks(config)[0].items())
 
 
 def _after_first_stage(config: RunConfig, ds_config: dict[str, Any], folder: RunFolder, speaks: bool) -> RunConfig:
